@@ -1,0 +1,1 @@
+"""Datalog: syntax, rewrites, engines and the store. No torch."""

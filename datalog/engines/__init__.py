@@ -1,0 +1,1 @@
+"""Engines that evaluate a program over facts."""

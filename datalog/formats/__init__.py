@@ -1,0 +1,1 @@
+"""Printers of programs for other systems."""

@@ -1,0 +1,1 @@
+"""Three explainers, each ending in facts for the store."""

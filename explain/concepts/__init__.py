@@ -1,0 +1,1 @@
+"""HELP: hierarchical concepts, as facts."""

@@ -1,0 +1,1 @@
+"""PaGE-Link: paths that explain a predicted link."""

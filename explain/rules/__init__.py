@@ -1,0 +1,1 @@
+"""Datalog rules that say what a monotonic GNN does."""

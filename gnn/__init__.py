@@ -1,0 +1,1 @@
+"""Networks, kernels, training, scoring, metrics and the model file."""

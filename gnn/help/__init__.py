@@ -1,0 +1,1 @@
+"""The HELP network: GNN layers, clustering and pooling of components."""

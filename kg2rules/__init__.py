@@ -1,0 +1,1 @@
+"""Knowledge graph completion with monotonic GNNs, explained by Datalog rules."""

@@ -1,0 +1,1 @@
+"""One self-contained HTML page, built from a store alone."""
