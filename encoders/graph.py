@@ -2,9 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections import ChainMap, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, chain, count
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +17,34 @@ RDF_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
 
 Triple = tuple[str, str, str]
 Ids = NDArray[np.integer]
+
+
+def number_terms(rows: Iterable[Iterable[Hashable]], width: int = 3) -> tuple[list[Any], Ids]:
+    """The distinct terms of a stream of rows, and the rows as (N, width) positions among them."""
+    ids: dict[Hashable, int] = defaultdict(count().__next__)
+    coded = np.fromiter(map(ids.__getitem__, chain.from_iterable(rows)), np.int32)
+    return list(ids), coded.reshape(-1, width)
+
+
+@dataclass(frozen=True, eq=False)
+class Statements:
+    """The triples of one source, in its order and with its repeats."""
+
+    terms: list[str]
+    literal: NDArray[np.bool_]  # (terms,) whether the term is a literal
+    rows: Ids  # (N, 3) positions in terms
+    prefixes: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, triples: Iterable[Triple], literal: bool = False) -> "Statements":
+        """Triples whose objects are all names, or all literals."""
+        terms, rows = number_terms(triples)
+        return cls(terms, np.full(len(terms), literal), rows)
+
+    def triples(self) -> list[Triple]:
+        """The rows by name."""
+        terms = self.terms
+        return [(terms[s], terms[p], terms[o]) for s, p, o in self.rows.tolist()]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,23 +68,28 @@ class Graph:
     @classmethod
     def from_triples(cls, triples: Iterable[Triple], literals: Iterable[Triple] = ()) -> "Graph":
         """The graph of these triples between names, and these triples that end in a literal."""
-        triples, literals = sorted(set(triples)), sorted(set(literals))
-        edges = [t for t in triples if t[1] != RDF_TYPE]
-        types = [(s, o) for s, p, o in triples if p == RDF_TYPE]
-        entities = sorted({t[0] for t in triples + literals} | {t[2] for t in edges})
-        relations, classes = sorted({t[1] for t in edges}), sorted({t[1] for t in types})
-        properties, values = sorted({t[1] for t in literals}), sorted({t[2] for t in literals})
+        return cls.from_statements([Statements.of(triples), Statements.of(literals, literal=True)])
 
-        def code(rows: list, *columns: list[str]) -> Ids:
-            ids = [{name: i for i, name in enumerate(column)} for column in columns]
-            coded = [[i[name] for i, name in zip(ids, row, strict=True)] for row in rows]
-            return np.array(coded, np.int32).reshape(-1, len(columns))
+    @classmethod
+    def from_statements(cls, parts: Sequence[Statements]) -> "Graph":
+        """The union of the parts. Where they give one prefix two meanings, the first counts."""
+        terms = list(chain.from_iterable(part.terms for part in parts))
+        starts = accumulate((len(part.terms) for part in parts), initial=0)
+        shifted = [part.rows + start for part, start in zip(parts, starts, strict=False)]
+        rows = np.concatenate([np.empty((0, 3), np.int32), *shifted])
+        del shifted
+        valued = np.concatenate([np.empty(0, bool), *(p.literal for p in parts)])[rows[:, 2]]
+        typed = np.fromiter(map(RDF_TYPE.__eq__, terms), bool)[rows[:, 1]] & ~valued
+        edges, types, literals = rows[~(valued | typed)], rows[typed][:, ::2], rows[valued]
+        del rows
 
+        entities = _renumber(terms, edges[:, 0], edges[:, 2], types[:, 0], literals[:, 0])
+        relations, classes = _renumber(terms, edges[:, 1]), _renumber(terms, types[:, 1])
+        properties, values = _renumber(terms, literals[:, 1]), _renumber(terms, literals[:, 2])
         return cls(
             *(entities, relations, classes, properties, values),
-            code(edges, entities, relations, entities),
-            code(types, entities, classes),
-            code(literals, entities, properties, values),
+            *map(_distinct, (edges, types, literals)),
+            dict(ChainMap(*(part.prefixes for part in parts))),
         )
 
     def __len__(self) -> int:
@@ -86,3 +123,27 @@ class Graph:
         """The facts of ``literal(S,P,Value)``."""
         for s, p, v in self.literals.tolist():
             yield self.entities[s], self.properties[p], self.values[v]
+
+
+def _renumber(terms: list[str], *columns: Ids) -> list[str]:
+    """The sorted distinct names that the columns use. The columns become positions among them."""
+    used = np.zeros(len(terms), bool)
+    for column in columns:
+        used[column] = True
+    order = sorted(np.flatnonzero(used).tolist(), key=terms.__getitem__)
+    names, ranks = number_terms([map(terms.__getitem__, order)], width=1)
+    position = np.zeros(len(terms), np.int32)
+    position[order] = ranks[:, 0]
+    for column in columns:
+        column[:] = position[column]
+    return names
+
+
+def _distinct(rows: Ids) -> Ids:
+    """The rows, sorted and without repeats."""
+    shape = (rows.max(axis=0, initial=0) + 1).tolist()
+    if math.prod(shape) >= 2**63:
+        return np.unique(rows, axis=0)
+    keys = np.sort(np.ravel_multi_index(tuple(rows.T), shape))
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return np.stack(np.unravel_index(keys, shape), axis=1, dtype=np.int32)
