@@ -26,7 +26,7 @@ def name_anonymous(terms: list[str], rows: Ids) -> None:
     colour[nodes] = 0
     rows = np.unique(rows[np.isin(rows, nodes).any(axis=1)], axis=0)
     for _ in range(_ROUNDS):
-        statement = np.zeros(len(rows), np.uint64)
+        statement: Ids = np.zeros(len(rows), np.uint64)
         for column in rows.T:
             statement = _mix(statement + colour[column])
         total = colour.copy()

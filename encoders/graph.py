@@ -88,7 +88,7 @@ class Graph:
         properties, values = _renumber(terms, literals[:, 1]), _renumber(terms, literals[:, 2])
         return cls(
             *(entities, relations, classes, properties, values),
-            *map(_distinct, (edges, types, literals)),
+            *(_distinct(edges), _distinct(types), _distinct(literals)),
             dict(ChainMap(*(part.prefixes for part in parts))),
         )
 

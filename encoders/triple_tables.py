@@ -127,7 +127,7 @@ def _triples(file: File, table: Table, columns: list[int]) -> Iterator[Triple]:
         if cells == header or (spaced and cells[0] == "#"):
             continue
         fits = len(cells) == width or (len(cells) >= needed and not any(cells[width:]))
-        triple = pick(cells) if fits else ("",)
+        triple = pick(cells) if fits else ("", "", "")
         if line < header_line and not (all(triple) and any(seen[name] > 1 for name in triple)):
             continue  # A title. Data above the header is what sorting a file leaves.
         if all(triple):
@@ -193,7 +193,7 @@ def _unify_spellings(file: File, statements: Statements) -> None:
     alike = [(terms[i], _plain(terms[i])) for i in foreign]
     alike = [(name, plain) for name, plain in alike if plain != name and plain in known]
     relations: dict[str, str] = {}
-    for i in np.flatnonzero(np.bincount(statements.rows[:, 1])):
+    for i in np.flatnonzero(np.bincount(statements.rows[:, 1])).tolist():
         twin = relations.setdefault(_plain(terms[i]).casefold().rstrip("."), terms[i])
         if twin != terms[i]:
             alike.append((twin, terms[i]))
