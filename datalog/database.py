@@ -8,13 +8,10 @@ from contextlib import contextmanager, suppress
 import duckdb
 
 from kg2rules.datalog.engines.limits import Limits
-from kg2rules.datalog.sql import INTEGER, TEXT
 from kg2rules.datalog.syntax import Row
 from kg2rules.errors import LimitError
 
 Connection = duckdb.DuckDBPyConnection
-
-SQL_TYPES = {int: INTEGER, str: TEXT}
 
 
 def connect(attach: str = "") -> Connection:

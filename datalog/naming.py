@@ -10,7 +10,7 @@ from anyascii import anyascii
 from kg2rules.datalog.tables import TABLES
 
 LEARNED = "new_"  # starts the head of each learned rule
-RESERVED = frozenset({"not", "predicted", "entity", "linked", "goal", *TABLES})
+RESERVED = frozenset({"not", "predicted", "entity", "linked", *TABLES})
 
 _MAX_LENGTH = 60
 _MAX_PARTS = 4

@@ -10,6 +10,7 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
+from kg2rules.datalog.naming import Names
 from kg2rules.datalog.places import DatalogError, Place
 from kg2rules.datalog.syntax import (
     MAX_INTEGER,
@@ -31,7 +32,7 @@ from kg2rules.errors import LimitError, nearest
 
 MAX_BODY = 500  # literals in a body, or in the condition of an aggregate
 MAX_OPERATORS = 100  # in one arithmetic term
-GOAL = "goal"  # the head of the rule that a question becomes
+GOAL = "_goal"  # the head of the rule that a question becomes
 
 _SPELLING = {"==": "=", "<>": "!="}
 _OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
@@ -72,9 +73,9 @@ def parse_program(
 def parse_goal(text: str, prefixes: Mapping[str, str] | None = None) -> Program:
     """Read a conjunction, after any rules. The program's last rule is the question.
 
-    Its head is ``goal`` over the named variables. Rules alone ask for the last one's head.
+    Its head is ``GOAL`` over the named variables. Rules alone ask for the last one's head.
     """
-    return _parse("goal", text, GOAL, prefixes)
+    return _parse("goal", text, "goal", prefixes)
 
 
 @dataclass
@@ -178,6 +179,11 @@ class _Builder(Transformer):
     def goal(self, rules: list[Rule]) -> Program:
         if not rules:
             raise DatalogError("The goal is empty. Ask, for example: prediction(_,S,P,O,Score)")
+        if (head := rules[-1].head).predicate != GOAL:
+            names = Names()
+            stems = (t.name if isinstance(t, Variable) else "Value" for t in head.terms)
+            columns = tuple(Variable(names.fresh(stem)) for stem in stems)
+            rules.append(Rule(Atom(GOAL, columns), (Atom(head.predicate, columns),)))
         return Program(tuple(rules))
 
     def question(self, items: list[Any]) -> Rule:

@@ -26,8 +26,10 @@ from kg2rules.datalog.syntax import (
     Term,
     Variable,
 )
+from kg2rules.datalog.tables import Table
 
 INTEGER, TEXT, MIXED = "BIGINT", "VARCHAR", "STRUCT(k INTEGER, i BIGINT, s VARCHAR)"
+TYPES = {int: INTEGER, str: TEXT}
 
 
 class Value(NamedTuple):
@@ -56,6 +58,11 @@ class Relation(NamedTuple):
     def of(cls, name: str, columns: Iterable[tuple[str, str]]) -> "Relation":
         """From names as they are, and types."""
         return cls(identifier(name), tuple(Value(identifier(c), type) for c, type in columns))
+
+    @classmethod
+    def stored(cls, table: Table) -> "Relation":
+        """A table of the store."""
+        return cls.of(table.name, [(name, TYPES[kind]) for name, kind in table.columns.items()])
 
 
 class Select(NamedTuple):
@@ -107,11 +114,11 @@ def column_types(selects: Sequence[Select]) -> list[str]:
     return list(map(_common_type, columns))
 
 
-def union(selects: Sequence[Select], types: Sequence[str], separator: str = " ") -> str:
+def union(selects: Sequence[Select], types: Sequence[str]) -> str:
     """The distinct rows of the selects."""
     if len(selects) == 1:
         return selects[0].text(types, distinct=True)
-    return f"{separator}UNION ".join(select.text(types) for select in selects)
+    return " UNION ".join(select.text(types) for select in selects)
 
 
 def nothing(arity: int) -> Select:

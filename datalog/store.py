@@ -151,8 +151,28 @@ class Store:
         source = self._quoted(name)
         patterns = {self._pattern(atom) for atom in matching or () if atom.predicate == name}
         where = " OR ".join(sorted(patterns)) if 0 < len(patterns) <= _MAX_PATTERNS else "TRUE"
+        return list(self.stream(f"FROM {source} WHERE {where}"))
+
+    def stream(self, statement: str) -> Iterator[Row]:
+        """The rows of an SQL query, in bounded memory. The next query ends the stream."""
         with self.reading():
-            return self.sql.execute(f"SELECT * FROM {source} WHERE {where}").fetchall()
+            result = self.sql.execute(statement)
+            while batch := result.fetchmany(2**14):
+                yield from batch
+
+    def names(self) -> set[str]:
+        """Every string in the store."""
+        return {name for (name,) in self.stream(" UNION ".join(self._name_columns()))}
+
+    def absent(self, names: Iterable[str]) -> set[str]:
+        """Those of the names that no table holds."""
+        missing = set(names)
+        for column in self._name_columns():
+            if missing:
+                listed = ", ".join(constant(name).sql for name in missing)
+                found = self.stream(f"SELECT DISTINCT x FROM ({column}) t(x) WHERE x IN ({listed})")
+                missing -= {name for (name,) in found}
+        return missing
 
     def replace(
         self, facts: Mapping[Any, Any], metadata: Mapping[str, object] | None = None
@@ -209,6 +229,14 @@ class Store:
         if name not in self.tables:
             raise InputError(f"The store has no predicate {name}.{nearest(name, self.tables)}")
         return identifier(name)
+
+    def _name_columns(self) -> list[str]:
+        return [
+            f"SELECT {identifier(column)} FROM {identifier(name)}"
+            for name, table in self.tables.items()
+            for column, kind in table.columns.items()
+            if kind is str
+        ]
 
     def _pattern(self, atom: Atom) -> str:
         columns = zip(atom.terms, self.tables[atom.predicate].columns.items(), strict=True)

@@ -8,7 +8,7 @@ from threading import Event
 
 from kg2rules.datalog import sql
 from kg2rules.datalog.analysis import strata
-from kg2rules.datalog.database import SQL_TYPES, Connection, bounded, connect, load, transaction
+from kg2rules.datalog.database import Connection, bounded, connect, load, transaction
 from kg2rules.datalog.engines import Facts
 from kg2rules.datalog.engines.limits import Limits
 from kg2rules.datalog.rewrites import decomposed, predicates
@@ -33,17 +33,17 @@ def evaluate(
             stack.enter_context(facts.reading())
         stack.enter_context(transaction(connection, keep=False))
         late = stack.enter_context(bounded(connection, limits))
-        database = Database(connection)
+        database = _Database(connection)
         for name in inputs:
             if isinstance(facts, Mapping):
                 database.add_rows(name, list(facts[name]))
             else:
-                database.add_table(name, facts.tables[name].columns)
+                database.relations[name] = sql.Relation.stored(facts.tables[name])
         database.derive(rules, wanted)
         return {name: database.fetch(name, limits, late) for name in wanted}
 
 
-class Database:
+class _Database:
     """Predicates as tables and temporary views."""
 
     def __init__(self, connection: Connection) -> None:
@@ -52,11 +52,6 @@ class Database:
         self._sizes: dict[str, int] = defaultdict(lambda: 1)
         self._numbers = count()
 
-    def add_table(self, name: str, columns: Mapping[str, type]) -> None:
-        """Let the predicate stand for the table of its name."""
-        typed = [(column, SQL_TYPES[kind]) for column, kind in columns.items()]
-        self.relations[name] = sql.Relation.of(name, typed)
-
     def add_rows(self, name: str, rows: Sequence[Row]) -> None:
         """Add facts to the predicate, in one table for each combination of types."""
         groups = defaultdict(list)
@@ -64,8 +59,8 @@ class Database:
             groups[tuple(map(type, row))].append(row)
         selects = []
         for kinds, group in groups.items():
-            if kinds and set(kinds) <= SQL_TYPES.keys():
-                part = self._fresh([SQL_TYPES[kind] for kind in kinds])
+            if kinds and set(kinds) <= sql.TYPES.keys():
+                part = self._fresh([sql.TYPES[kind] for kind in kinds])
                 load(self.connection, part.name, part.columns, group)
                 selects.append(sql.Select(list(part.columns), f" FROM {part.name}"))
             else:
