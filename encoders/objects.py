@@ -36,9 +36,9 @@ def is_a(value: object, module: str, name: str) -> bool:
 
 def read_object(source: Any) -> Statements:
     """The triples of anything that is not a file."""
-    prefixes = {}
+    declared = {}
     if is_a(source, "rdflib", "Graph"):
-        prefixes = {prefix: str(namespace) for prefix, namespace in source.namespaces()}
+        declared = {prefix: str(namespace) for prefix, namespace in source.namespaces()}
         rows = (quad[:3] for quad in source.quads()) if hasattr(source, "quads") else source
     elif is_a(source, "networkx", "Graph"):
         rows = _networkx_rows(source)
@@ -54,7 +54,9 @@ def read_object(source: Any) -> Statements:
     for name in names:
         if not name or _FORBIDDEN.search(name):
             raise InputError(f"{name!r} is no name: it is empty, or holds NUL or a lone surrogate.")
-    return Statements(names, literal, coded, prefixes)
+    # rdflib binds dozens of prefixes of its own accord.
+    used = {name[: name.rfind(mark) + 1] for name in names for mark in "/#:"} if declared else ()
+    return Statements(names, literal, coded, {p: n for p, n in declared.items() if n in used})
 
 
 def _triple(row: Any) -> tuple[str | _Value, ...]:
@@ -130,7 +132,7 @@ def to_rdflib(
     import rdflib
 
     def node(name: str) -> Any:
-        if re.fullmatch(r"_:[\w.-]+", name):
+        if re.fullmatch(r"_:(?:[\w.-]|[^\x00-\x7f])+", name):
             return rdflib.BNode(name[2:])
         return rdflib.URIRef(name if is_iri(name) else LOCAL + quote(name, safe=""))
 

@@ -43,7 +43,7 @@ def read_table(path: PathLike, is_header: Callable[[list[str]], object]) -> Tabl
 def open_table(
     file: File, chunks: Iterable[str], is_header: Callable[[list[str]], object], columns: int = 2
 ) -> Table:
-    """Find the separator: that of the header, or else one that gives at least so many columns."""
+    """Find the separator: the header's, or the given one, or one that yields so many columns."""
     lines = split_lines(file, chunks)
     blank = 0
     for first in lines:
@@ -53,16 +53,17 @@ def open_table(
     else:
         return Table("\t", None, [], iter(()))
     head = [first, *islice(lines, SAMPLE)]
-    candidates = [file.separator] if file.separator else list(SEPARATORS.values())
-    if declared := re.fullmatch(r'"?sep=(.)"?\s*', first):
-        candidates, head[0] = [file.separator or declared[1]], ""
+    given = file.separator
+    if declared := re.fullmatch(r'"?sep=([^"\r\n])"?\s*', first):
+        given, head[0] = given or declared[1], ""
+    candidates = filter(None, [given, *SEPARATORS.values()])
     exact = first.rstrip("\r\n") == "\t".join(PREDICTIONS_HEADER)
     samples = {s: list(_rows(head, s, blank, exact)) for s in candidates}
     headers = [(row, s) for s, rows in samples.items() for row in rows if is_header(row[1])]
     if headers:
         header, separator = min(headers, key=lambda found: found[0][0])
     else:
-        header, separator = None, _likeliest(file, samples, columns)
+        header, separator = None, given or _likeliest(file, samples, columns)
     rows = _rows(chain(head, lines), separator, blank, exact)
     return Table(separator, header, samples[separator], rows)
 
@@ -91,8 +92,8 @@ def _likeliest(file: File, samples: dict[str, list[Row]], columns: int) -> str:
     if len(best) > 1:
         names = " or ".join(name for name, s in SEPARATORS.items() if s in best)
         raise InputError(f"{file}: the separator could be {names}. Say which with --separator.")
-    if best or len(shapes) == 1:
-        return (best or list(shapes))[0]
+    if best:
+        return best[0]
     # "Ann Lee,likes Bob" is more likely two cells than three.
     narrow = [s for s, (width, _) in shapes.items() if width > 1 and s != " "]
     return narrow[0] if narrow and shapes[narrow[0]][1] == len(samples[" "]) > 1 else " "

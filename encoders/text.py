@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import os
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,8 +12,9 @@ from kg2rules.errors import InputError, LimitError, nearest
 MB = 2**20
 MAX_LINE = 4 * MB  # characters in a line of a table, or in a row that spans lines
 MAX_SIZE = 32 * 1024 * MB  # characters in a file
-MAX_EXPANSION = 250  # a compressed file may unpack to this many times its size,
-FREE_SIZE = 64 * MB  # or to this size, whichever is more
+MAX_EXPANSION = 250  # the part read of a compressed file may unpack to this many times its size,
+FREE_SIZE = 16 * MB  # or to this size, whichever is more
+MAX_NESTING = 100  # levels of JSON-LD and of XML
 
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
@@ -30,20 +30,17 @@ def read_chunks(file: File) -> Iterator[str]:
     line = 1
     try:
         with open(file, "rb") as raw:
-            start, limit = raw.peek(8), MAX_SIZE
+            start = raw.peek(8)
             for signature, kind in _NOT_TEXT.items():
                 if start.startswith(signature):
                     raise InputError(f"{file} is {kind}.")
             packed = start.startswith(b"\x1f\x8b")
-            if packed and (size := os.fstat(raw.fileno()).st_size):
-                limit = min(limit, max(FREE_SIZE, MAX_EXPANSION * size))
             stream = gzip.GzipFile(fileobj=raw) if packed else raw
             with io.TextIOWrapper(stream, file.charset or "utf-8", newline="") as text:
                 chunk, total = text.read(MB).removeprefix("\ufeff"), 0
                 while chunk:
-                    if (total := total + len(chunk)) > limit:
-                        advice = "If that is right, unpack it first." if packed else "Split it."
-                        raise LimitError(f"{file} holds over {limit // MB:,} MB of text. {advice}")
+                    total += len(chunk)
+                    _check_size(file, total, raw.tell() if packed and raw.seekable() else total)
                     yield chunk
                     line += chunk.count("\n")
                     chunk = text.read(MB)
@@ -82,6 +79,16 @@ def split_lines(file: File, chunks: Iterable[str]) -> Iterator[str]:
         yield from lines
     if rest:
         yield rest
+
+
+def _check_size(file: File, unpacked: int, packed: int) -> None:
+    if unpacked > MAX_SIZE:
+        raise LimitError(f"{file} holds over {MAX_SIZE // MB:,} MB of text. Split it.")
+    if unpacked > max(FREE_SIZE, MAX_EXPANSION * packed):
+        raise LimitError(
+            f"{file} unpacks to over {MAX_EXPANSION} times its size. If that is right, unpack it "
+            "first."
+        )
 
 
 def _missing(file: File) -> str:
