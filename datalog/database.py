@@ -1,9 +1,11 @@
 """DuckDB connections that reach no network, and end at the limits."""
 
 import json
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from threading import Event
+from typing import TypeVar
 
 import duckdb
 
@@ -12,6 +14,7 @@ from kg2rules.datalog.syntax import Row
 from kg2rules.errors import LimitError
 
 Connection = duckdb.DuckDBPyConnection
+Result = TypeVar("Result")
 
 
 def connect(attach: str = "") -> Connection:
@@ -44,41 +47,30 @@ def transaction(connection: Connection, keep: bool = True) -> Iterator[None]:
         yield
         if keep:
             connection.commit()
-    except RuntimeError as error:
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
-            connection.interrupt()
-            raise KeyboardInterrupt from None
-        raise
     finally:
         with suppress(duckdb.Error):
             connection.rollback()
 
 
-@contextmanager
-def bounded(connection: Connection, limits: Limits) -> Iterator[threading.Event]:
-    """Stop the block's statements at the limits. The event is set once the time is up."""
-    late, done = threading.Event(), threading.Event()
+def bounded(connection: Connection, limits: Limits, work: Callable[[Event], Result]) -> Result:
+    """``work(stop)``, ended by the limits or by Ctrl-C. Loops in Python must heed the event.
 
-    def watch() -> None:
-        pause = limits.seconds
-        while not done.wait(pause):  # again and again: an interrupt between statements is lost
-            late.set()
-            connection.interrupt()
-            pause = 0.001
-
-    watcher = threading.Thread(target=watch, daemon=True)
+    It runs in a thread, since DuckDB looks at no signal while the main thread is in a long join.
+    """
     connection.execute(f"SET memory_limit = '{limits.megabytes:d}MiB'")
-    watcher.start()
-    try:
-        yield late
-    except duckdb.OutOfMemoryException:
-        raise limits.out_of_memory("duckdb") from None
-    except duckdb.Error as error:
-        if late.is_set():
+    stop = Event()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work, stop)
+        try:
+            return future.result(limits.seconds)
+        except TimeoutError:
             raise limits.out_of_time("duckdb") from None
-        if isinstance(error, duckdb.OutOfRangeException | duckdb.ConversionException):
+        except duckdb.OutOfMemoryException:
+            raise limits.out_of_memory("duckdb") from None
+        except (duckdb.OutOfRangeException, duckdb.ConversionException):
             raise LimitError("The arithmetic went past duckdb's integers of 64 bits.") from None
-        raise
-    finally:
-        done.set()
-        watcher.join()
+        finally:
+            stop.set()
+            while not future.done():  # again and again: an interrupt between statements is lost
+                connection.interrupt()
+                wait([future], 0.001)

@@ -34,7 +34,7 @@ def rdf_lines(store: Store) -> Iterator[str]:
     def node(kind: str, *numbers: int) -> str:
         return f"<{rdf_terms.LOCAL}{kind}/{'/'.join(map(str, numbers))}>"
 
-    def about(subject: str, **values: str) -> str:
+    def about(subject: str, /, **values: str) -> str:
         rdf = ("type", "subject", "predicate", "object")
         pairs = ((f"{_RDF if key in rdf else _TERMS}{key}", value) for key, value in values.items())
         return "".join(f"{subject} <{key}> {value} .\n" for key, value in pairs)

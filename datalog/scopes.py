@@ -25,12 +25,19 @@ def stored_program(store: Store) -> Program:
     return parse_program(store.metadata("program", ""), f"the program in {store.path}")
 
 
+def _programs(store: Store) -> Iterator[Program]:
+    """Each is read only if the question needs it."""
+    yield library()
+    yield parse_program(store.metadata("concepts", {}).get("program", ""), f"{store.path}")
+    yield stored_program(store)
+
+
 def linked(own: Program, store: Store) -> Program:
     """The rules that the question needs, with one name for each predicate.
 
     As in clingo, a predicate is a name and an arity. It is looked up in the user's rules, the
-    store's tables, the ready rules and the learned program, in that order. The user's rules add
-    to a table of the same predicate, but do not disturb the other two programs.
+    store's tables, the ready rules and the stored programs, in that order. The user's rules add
+    to a table of the same predicate, but do not disturb the other programs.
     """
     tables = {(name, len(table.columns)): name for name, table in store.tables.items()}
     usage = {signature: repr(store.tables[name]) for signature, name in tables.items()}
@@ -45,12 +52,12 @@ def linked(own: Program, store: Store) -> Program:
 
     define(own, visible)
     used = {atom.signature for rule in own.rules for atom in atoms(rule.body)}
-    for load in (library, lambda: stored_program(store)):
-        if missing := used - visible.keys():
-            scope = define(program := load(), {})
-            rules = needed(program.rules, [name for name, _ in missing])
-            borrowed += [_renamed(rule, tables | scope) for rule in rules]
-            visible = scope | visible
+    programs = _programs(store)
+    while (missing := used - visible.keys()) and (program := next(programs, None)):
+        scope = define(program, {})
+        rules = needed(program.rules, [name for name, _ in missing])
+        borrowed += [_renamed(rule, tables | scope) for rule in rules]
+        visible = scope | visible
     visible = {signature: names.fresh(signature[0]) for signature in own.defined} | visible
     for rule, atom in _body_atoms(own):
         if atom.signature not in visible:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from itertools import count
 from threading import Event
 
@@ -27,27 +26,33 @@ def evaluate(
     limits: Limits,
 ) -> dict[str, set[Row]]:
     """The rows of the wanted predicates. The database is left as it was."""
-    with ExitStack() as stack:
-        connection = stack.enter_context(connect()) if isinstance(facts, Mapping) else facts.sql
-        if not isinstance(facts, Mapping):
-            stack.enter_context(facts.reading())
-        stack.enter_context(transaction(connection, keep=False))
-        late = stack.enter_context(bounded(connection, limits))
-        database = _Database(connection)
-        for name in inputs:
-            if isinstance(facts, Mapping):
-                database.add_rows(name, list(facts[name]))
-            else:
-                database.relations[name] = sql.Relation.stored(facts.tables[name])
-        database.derive(rules, wanted)
-        return {name: database.fetch(name, limits, late) for name in wanted}
+
+    def run(connection: Connection) -> dict[str, set[Row]]:
+        def work(stop: Event) -> dict[str, set[Row]]:
+            database = _Database(connection, stop)
+            for name in inputs:
+                if isinstance(facts, Mapping):
+                    database.add_rows(name, list(facts[name]))
+                else:
+                    database.relations[name] = sql.Relation.stored(facts.tables[name])
+            database.derive(rules, wanted)
+            return {name: database.fetch(name, limits) for name in wanted}
+
+        with transaction(connection, keep=False):
+            return bounded(connection, limits, work)
+
+    if isinstance(facts, Mapping):
+        with connect() as connection:
+            return run(connection)
+    with facts.reading():
+        return run(facts.sql)
 
 
 class _Database:
     """Predicates as tables and temporary views."""
 
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
+    def __init__(self, connection: Connection, stop: Event) -> None:
+        self.connection, self._stop = connection, stop
         self.relations: dict[str, sql.Relation] = {}
         self._sizes: dict[str, int] = defaultdict(lambda: 1)
         self._numbers = count()
@@ -75,6 +80,8 @@ class _Database:
             if name not in heads and name not in self.relations:
                 self._define(name, [sql.nothing(arity)], 1)
         for stratum in strata(rules):
+            if self._stop.is_set():
+                return
             (name,) = stratum.predicates
             if stated := [rule.head.terms for rule in stratum.rules if not rule.body]:
                 self.add_rows(name, stated)
@@ -83,15 +90,13 @@ class _Database:
                 selects = [sql.select(rule, self.relations) for rule in proper]
                 self._define(name, selects, max(size, len(proper)))
 
-    def fetch(self, name: str, limits: Limits, late: Event) -> set[Row]:
-        """The predicate's rows, if they come in time and fit in memory."""
+    def fetch(self, name: str, limits: Limits) -> set[Row]:
+        """The predicate's rows, if they fit in memory."""
         relation, rows = self.relations[name], set[Row]()
         mixed = any(column.type == sql.MIXED for column in relation.columns)
         result = self.connection.execute(f"SELECT * FROM {relation.name}")
-        while batch := result.fetchmany(2**14):
+        while not self._stop.is_set() and (batch := result.fetchmany(2**14)):
             rows.update(map(sql.decoded, batch) if mixed else batch)
-            if late.is_set():
-                raise limits.out_of_time("duckdb")
             if len(rows) * (len(relation.columns) + 1) * _CELL_BYTES > limits.megabytes << 20:
                 raise limits.out_of_memory("duckdb")
         return rows if relation.columns else {() for _ in rows}

@@ -2,6 +2,7 @@
 
 Strata are asked in turn, and their answers asserted as facts. So negation only meets finished
 predicates, and each body can be ordered by the true sizes of the predicates in it.
+Recursion is asked round by round, since pyDatalog's own can loop forever if it is mutual.
 """
 
 import gc
@@ -36,6 +37,8 @@ from kg2rules.datalog.syntax import (
 )
 
 Values = Mapping[Variable, Constant]
+
+_NEW = "New"  # before a predicate's name: its rows from the last round
 
 _COMPARE = {
     "=": operator.eq,
@@ -74,35 +77,68 @@ def evaluate(
 class _Database:
     def __init__(self, facts: Mapping[str, Iterable[Row]], arities: Mapping[str, int]) -> None:
         Logic()
+        pyEngine.Python_resolvers.clear()
         self.rows = defaultdict(set, {name: set(rows) for name, rows in facts.items()})
         self._arities = arities
         self._asserted: set[str] = set()
-        self._open: dict[str, str] = {}  # the names under which this stratum is derived
         self._distinct: dict[tuple[str, tuple[int, ...]], int] = {}
         self._numbers = count()
 
     def derive(self, stratum: Stratum) -> None:
-        self._open = {name: self._fresh() for name in stratum.predicates}
-        for name, alias in self._open.items():
-            _declare(alias, self._arities[name], self.rows[name])
-        for rule in stratum.rules:
-            used = [atom.predicate for atom in rule.body if isinstance(atom, Atom)]
-            if all(self.rows[name] or name in self._open for name in used):
-                head = Atom(self._open[rule.head.predicate], rule.head.terms)
-                self._add(head, rule.body, [], global_variables(rule))
-        for name, alias in self._open.items():
-            self.rows[name] = set(_ask(alias, (), self._arities[name]))
+        """In semi-naive rounds: each joins the rows of the round before with all that is known."""
+        own = stratum.predicates
+        new = self._ask_all(self._define(own, stratum.rules))
+        for name in own:
+            self._learn(name, new[name])
+        if not stratum.recursive:
+            return
+        steps = [
+            Rule(
+                rule.head,
+                (*rule.body[:i], Atom(_NEW + atom.predicate, atom.terms), *rule.body[i + 1 :]),
+            )
+            for rule in stratum.rules
+            for i, atom in enumerate(rule.body)
+            if isinstance(atom, Atom) and atom.predicate in own
+        ]
+        heads, new = self._define(own, steps), {name: set(self.rows[name]) for name in own}
+        while any(new.values()):
+            news = [c for n in own for c in _declare(_NEW + n, self._arities[n], new[n])]
+            new = self._ask_all(heads)
+            for clause in news:
+                pyEngine.retract(clause)
+            for name in own:
+                self._learn(name, new[name])
+
+    def _define(self, names: Sequence[str], rules: Iterable[Rule]) -> dict[str, str]:
+        """Add the rules under other heads, so that pyDatalog sees no recursion."""
+        heads = {name: self._fresh() for name in names}
+        for name, alias in heads.items():
+            _declare(alias, self._arities[name], [])
+        for rule in rules:
+            head = Atom(heads[rule.head.predicate], rule.head.terms)
+            self._add(head, rule.body, [], global_variables(rule))
+        return heads
+
+    def _ask_all(self, heads: Mapping[str, str]) -> dict[str, set[Row]]:
+        return {n: set(_ask(h, (), self._arities[n])) - self.rows[n] for n, h in heads.items()}
+
+    def _learn(self, name: str, rows: set[Row]) -> None:
+        self.rows[name] |= rows
+        if name in self._asserted:
+            _declare(name, self._arities[name], rows)
 
     def _fresh(self) -> str:
-        return f"Derived{next(self._numbers)}"  # no predicate of a program has a capital first
+        """No program has such a name. pyDatalog would take a last digit for a resolver's arity."""
+        return f"Step{next(self._numbers)}_"
 
     def _add(
         self, head: Atom, body: Sequence[Literal], given: list[Variable], shared: set[Variable]
     ) -> None:
         for name, arity in (atom.signature for atom in atoms(body)):
-            if name not in self._open and name not in self._asserted:
+            if name not in self._asserted:
                 self._asserted.add(name)
-                _declare(f"Given{name}", arity, self.rows[name])
+                _declare(name, arity, self.rows[name])
         bound, literals = set(given), []
         for literal in ordered(body, given, shared, self._matches):
             literals.append(self._translated(literal, bound, shared))
@@ -111,8 +147,8 @@ class _Database:
 
     def _matches(self, atom: Atom, bound: set[Variable]) -> float:
         """About how many rows match the atom once these variables have values."""
-        if atom.predicate in self._open:
-            return 0  # left recursion is the kind that tabling does well
+        if atom.predicate.startswith(_NEW):
+            return -1
         rows = self.rows[atom.predicate]
         fixed = tuple(i for i, t in enumerate(atom.terms) if t in bound or type(t) is not Variable)
         if len(fixed) == len(atom.terms) or not rows:
@@ -126,9 +162,9 @@ class _Database:
         inputs = [v for v in variables(literal) if v in bound]
         match literal:
             case Atom(name, terms):
-                return _literal(self._open.get(name, f"Given{name}"), terms)
+                return _literal(name, terms)
             case Negation(Atom(name, terms)):
-                return _literal(f"~Given{name}", terms)
+                return _literal(f"~{name}", terms)
             case Comparison("!=", Variable() as left, Variable() as right):
                 return _literal("!=", (left, right))
             case Comparison(test, left, right):
@@ -163,7 +199,8 @@ class _Database:
     ) -> Callable[[Values], Constant]:
         heads = [Atom(self._fresh(), (*inputs, *e.terms)) for e in aggregate.elements]
         for head, element in zip(heads, aggregate.elements, strict=True):
-            self._add(head, element.condition, inputs, shared)
+            # Without a body, pyDatalog would index the clause as a fact.
+            self._add(head, element.condition or [Comparison("=", 0, 0)], inputs, shared)
 
         def fold(values: Values) -> Constant:
             key = tuple(values.values())
@@ -188,14 +225,15 @@ def _literal(name: str, terms: Iterable[Term]) -> Any:
             return pyEngine.Const(term)
         return pyEngine.Fresh_var() if term == ANONYMOUS else pyEngine.Var(term.name)
 
-    return pyEngine.Literal(name, list(map(translated, terms)))
+    unreserved = name.replace("_pyD", "PyD")
+    return pyEngine.Literal(unreserved, list(map(translated, terms)))
 
 
-def _declare(name: str, arity: int, rows: Iterable[Row]) -> None:
+def _declare(name: str, arity: int, rows: Iterable[Row]) -> list[Any]:
+    """Make the predicate known, and assert these facts."""
     predicate = pyEngine.insert(_literal(name, [ANONYMOUS] * arity).pred)
-    for row in rows:
-        fact = pyEngine.Literal(predicate, list(map(pyEngine.Const, row)))
-        pyEngine.assert_(pyEngine.Clause(fact, []))
+    facts = (pyEngine.Literal(predicate, list(map(pyEngine.Const, row))) for row in rows)
+    return [pyEngine.assert_(pyEngine.Clause(fact, [])) for fact in facts]
 
 
 def _ask(name: str, first: Row, arity: int) -> list[Row]:

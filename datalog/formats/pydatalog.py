@@ -24,6 +24,8 @@ def program_text(program: Program) -> str:
     lines = ["from pyDatalog import pyDatalog", "", "pyDatalog.create_terms("]
     lines += [f'    "{line} "' for line in textwrap.wrap(terms, 90, break_long_words=False)]
     lines += [")", ""]
+    if PREDICTED not in predicates(rules):  # pyDatalog refuses to ask for an unknown predicate
+        lines += [f"{sign}{PREDICTED}('', '', '')" for sign in "+-"]
     for rule in rules:
         head, body = _literal(rule.head), " & ".join(map(_literal, rule.body))
         lines.append(

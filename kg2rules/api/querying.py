@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from kg2rules.datalog.analysis import assigned
 from kg2rules.datalog.engines import Limits, MemoryLimitError, TimeLimitError, engines_for, evaluate
 from kg2rules.datalog.overflow import OVERFLOW, overflow_rules
 from kg2rules.datalog.parser import GOAL, parse_goal
@@ -16,7 +17,16 @@ from kg2rules.datalog.printer import term_text
 from kg2rules.datalog.rule_files import parse_rules
 from kg2rules.datalog.scopes import library, linked
 from kg2rules.datalog.store import Store
-from kg2rules.datalog.syntax import MAX_INTEGER, Comparison, Program, Row, atoms, leaves, sort_key
+from kg2rules.datalog.syntax import (
+    MAX_INTEGER,
+    Comparison,
+    Program,
+    Row,
+    atoms,
+    leaves,
+    sort_key,
+    variables,
+)
 from kg2rules.encoders.names import WELL_KNOWN, expand, resolve, shorten
 from kg2rules.encoders.source import File
 from kg2rules.encoders.text import MB, read_chunks
@@ -193,10 +203,13 @@ def _take_out(store: Store, source: "Source", prefixes: Mapping[str, str], limit
 
 def _unknown_names(program: Program, store: Store, prefixes: Mapping[str, str]) -> list[str]:
     """Notes on the names that the program looks for, and that neither it nor the store has."""
-    body = [literal for rule in program.rules for literal in rule.body]
-    tests = [item for item in body if isinstance(item, Comparison) and item.operator in ("=", "!=")]
+    lookups: list[object] = []
+    for rule in program.rules:
+        used = list(atoms(rule.body))
+        tests = [x for x in rule.body if isinstance(x, Comparison) and x.operator in ("=", "!=")]
+        lookups += [*used, *(test for test in tests if not assigned(test, variables(used)))]
     stated = set(leaves([rule.head for rule in program.rules]))
-    sought = [x for x in leaves([*atoms(body), *tests]) if isinstance(x, str) and x not in stated]
+    sought = [x for x in leaves(lookups) if isinstance(x, str) and x not in stated]
     absent = store.absent(sought)
     return _no_such([x for x in dict.fromkeys(sought) if x in absent], store, prefixes)
 
