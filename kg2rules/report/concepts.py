@@ -1,0 +1,74 @@
+"""The gallery of concepts."""
+
+from collections.abc import Iterator
+
+from markupsafe import Markup
+
+from kg2rules.datalog.store import Store
+from kg2rules.report.content import Item, grouped, select
+from kg2rules.report.svg import Edge, Node, render
+from kg2rules.report.wording import Wording, clipped
+
+SHAPES = 3  # shown for a concept
+PARTS = 4  # listed above and below a concept
+_UNLABELLED = ("edge", "single")  # a plain line says as much
+
+
+def concept_names(store: Store) -> dict[int, str]:
+    """The readable name of each concept that has one."""
+    return {concept: clipped(name) for concept, name in _rows(store, "concept_name")}
+
+
+def concept_items(store: Store, wording: Wording) -> Iterator[Item]:
+    """The concepts that occur, by level, and the most widespread first."""
+    names, directed = concept_names(store), store.metadata("concepts", {}).get("directed", True)
+    shapes = grouped(_rows(store, "concept_shape", "Rank"))
+    nodes, edges = grouped(_rows(store, "shape_node")), grouped(_rows(store, "shape_edge"))
+    bearings = grouped(_rows(store, "concept_bearing", "Share - ShareWithout DESC, Class"))
+    composition = _rows(store, "concept_part", "Share DESC, Concept, Part")
+    parts = grouped(composition)
+    wholes = grouped((part, whole, share) for whole, part, share in composition)
+
+    def drawing(shape: int) -> Markup:
+        if not nodes[shape]:
+            return Markup()
+        drawn = [
+            Edge(
+                s,
+                "" if p in _UNLABELLED else wording.relation(p),
+                o,
+                "" if directed else "undirected",
+            )
+            for s, p, o in edges[shape]
+        ]
+        labels = {node: Node(label) for node, label in nodes[shape]}
+        about = f"{len(labels)} nodes: {', '.join(sorted(label for _, label in nodes[shape]))}"
+        return Markup(render(labels, drawn, clipped(about), styled=False))
+
+    def linked(related: list[tuple[int, int]]) -> list[tuple[int, str, int]]:
+        return [(other, names.get(other, ""), share) for other, share in related[:PARTS]]
+
+    rows = select(
+        store,
+        """SELECT Concept, Level, count(*), count(DISTINCT Graph) AS graphs
+        FROM concept JOIN occurrence USING (Concept)
+        GROUP BY ALL ORDER BY Level, graphs DESC, Concept""",
+    )
+    for concept, level, occurrences, graphs in rows:
+        leaning = [(wording.kind(c), a, b) for c, a, b in bearings[concept][:1] if a > b]
+        yield {
+            "id": concept,
+            "level": level,
+            "name": names.get(concept, ""),
+            "occurrences": occurrences,
+            "graphs": graphs,
+            "shapes": [(drawing(shape), share) for shape, _, share, _ in shapes[concept][:SHAPES]],
+            "bearing": leaning[0] if leaning else None,
+            "parts": linked(parts[concept]),
+            "wholes": linked(wholes[concept]),
+        }
+
+
+def _rows(store: Store, table: str, order: str = "ALL") -> list[tuple]:
+    """The rows of a table that only some stores have."""
+    return select(store, f"FROM {table} ORDER BY {order}") if table in store.tables else []
