@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyoxigraph as ox
 
+from kg2rules.encoders.columns import RELATION_WORDS, VAGUE_WORDS, find_columns
 from kg2rules.encoders.graph import RDF_TYPE, Statements, number_terms
 from kg2rules.encoders.names import is_iri, parse_literal
-from kg2rules.encoders.triple_tables import RELATION_WORDS, find_columns
 from kg2rules.errors import InputError
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def _frame_rows(frame: Any) -> Iterable[tuple]:
 
 def _networkx_rows(graph: Any) -> Iterator[tuple]:
     edges = graph.edges(keys=True, data=True) if graph.is_multigraph() else graph.edges(data=True)
-    words = RELATION_WORDS.split()
+    words = f"{RELATION_WORDS} {VAGUE_WORDS}".split()
     for source, target, *key, data in edges:
         default = key[0] if key and isinstance(key[0], str) else UNNAMED_RELATION
         relation = next((data[word] for word in words if word in data), default)

@@ -59,13 +59,14 @@ def open_table(
     candidates = filter(None, [given, *SEPARATORS.values()])
     exact = first.rstrip("\r\n") == "\t".join(PREDICTIONS_HEADER)
     samples = {s: list(_rows(head, s, blank, exact)) for s in candidates}
-    headers = [(row, s) for s, rows in samples.items() for row in rows if is_header(row[1])]
-    if headers:
-        header, separator = min(headers, key=lambda found: found[0][0])
-    else:
-        header, separator = None, given or _likeliest(file, samples, columns)
+    headers = {s: next((r for r in rows if is_header(r[1])), None) for s, rows in samples.items()}
+    # Any sentence may look like a header when split at spaces, or at a comma that other rows lack.
+    headed = (
+        s for s, rows in samples.items() if headers[s] and s != " " and usual_width(rows)[0] > 1
+    )
+    separator = next(headed, None) or given or _likeliest(file, samples, columns)
     rows = _rows(chain(head, lines), separator, blank, exact)
-    return Table(separator, header, samples[separator], rows)
+    return Table(separator, headers[separator], samples[separator], rows)
 
 
 def usual_width(rows: Iterable[Row]) -> tuple[int, int]:
@@ -77,6 +78,12 @@ def usual_width(rows: Iterable[Row]) -> tuple[int, int]:
 def filled_width(cells: list[str]) -> int:
     """The number of cells up to the last that is not empty."""
     return max((i for i, cell in enumerate(cells, 1) if cell), default=0)
+
+
+def show_cells(cells: list[str]) -> str:
+    """A row as a message quotes it."""
+    text = ", ".join(map(repr, cells[:8]))
+    return text if len(text) <= 160 and len(cells) <= 8 else text[:160] + "..."
 
 
 def _likeliest(file: File, samples: dict[str, list[Row]], columns: int) -> str:

@@ -24,8 +24,10 @@ def draw(
 
     For a rule, pass its body and head with variables as subjects and objects.
     """
-    kinds = dict.fromkeys([predicted] if predicted else [], "predicted")
-    kinds |= {(s, p, o): "rule" for s, p, o in facts if (s, p, o) not in kinds}
+    kinds: dict[Triple, str] = {}
+    for kind, rows in [("predicted", [predicted] if predicted else []), ("rule", facts)]:
+        for s, p, o in rows:
+            kinds.setdefault((s, p, o), kind)
     wording = Wording(prefixes or {}, labels, (p for _, p, _ in kinds))
     return render(
         *sketch(kinds, wording), "; ".join(" ".join(map(wording.short, t)) for t in kinds)
