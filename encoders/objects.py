@@ -99,12 +99,17 @@ def _frame_rows(frame: Any) -> Iterable[tuple]:
     return frame.itertuples(index=False, name=None)
 
 
-def _networkx_rows(graph: Any) -> Iterator[tuple]:
+def networkx_edges(graph: Any) -> Iterator[tuple]:
+    """(source, relation, target) for each edge, once, with the graph's own nodes."""
     edges = graph.edges(keys=True, data=True) if graph.is_multigraph() else graph.edges(data=True)
     words = f"{RELATION_WORDS} {VAGUE_WORDS}".split()
     for source, target, *key, data in edges:
         default = key[0] if key and isinstance(key[0], str) else UNNAMED_RELATION
-        relation = next((data[word] for word in words if word in data), default)
+        yield source, next((data[word] for word in words if word in data), default), target
+
+
+def _networkx_rows(graph: Any) -> Iterator[tuple]:
+    for source, relation, target in networkx_edges(graph):
         yield source, relation, target
         if not graph.is_directed():
             yield target, relation, source
