@@ -30,7 +30,7 @@ def layout(size: int, links: frozenset[Link], ends: bool) -> np.ndarray:
     wanted = nx.floyd_warshall_numpy(graph)
     wanted[np.isinf(wanted)] = wanted[np.isfinite(wanted)].max() + 1
     weight = np.divide(1, wanted**2, out=np.zeros_like(wanted), where=wanted > 0)
-    wanted **= 1.05  # which pulls chains straight
+    wanted **= 1.1  # which pulls chains straight
 
     # Points are complex numbers; each row is one random start.
     points = np.random.default_rng(0).normal(size=(_STARTS, size, 2)) @ np.array([1, 1j])

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from kg2rules.datalog.store import Store
 from kg2rules.encoders.graph import RDF_TYPE
-from kg2rules.report.concepts import concept_items, concept_names
+from kg2rules.report.concepts import concept_items, concept_names, plain_relation
 from kg2rules.report.content import Item, among, select, wording_of
 from kg2rules.report.predictions import prediction_items
 from kg2rules.report.rules import rule_items
@@ -126,6 +126,7 @@ def _overview(store: Store, wording: Wording) -> dict[str, Any]:
         "check": store.metadata("check"),
         "quality": store.metadata("concepts") or {},
         "model": store.model,
+        "plain": wording.relation(plain) if (plain := plain_relation(store)) else None,
     }
 
 

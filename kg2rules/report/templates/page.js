@@ -14,7 +14,7 @@ function matching(items, view) {
   const words = (view.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
   const found = items.filter(({ data, text }) =>
     words.every((word) => text.includes(word)) &&
-    (!view.has("id") || data.id === view.get("id")) &&
+    ["id", "level"].every((key) => !view.get(key) || data[key] === view.get(key)) &&
     (!view.has("rule") || data.rules?.split(" ").includes(view.get("rule"))));
   const sort = view.get("sort");
   if (!sort) return found;
@@ -30,8 +30,9 @@ function list(section, view, limit = PAGE) {
   section.querySelector("button").hidden = found.length <= limit;
   section.querySelector(".status a").hidden = found.length === items.length;
   const rule = view.has("rule") ? `, derived by rule ${view.get("rule")}` : "";
+  const part = found.length < items.length ? `${found.length.toLocaleString("en")} of the ` : "";
   section.querySelector("[role=status]").textContent =
-    `${found.length.toLocaleString("en")} of the ${items.length.toLocaleString("en")} on this page${rule}.`;
+    `${part}${items.length.toLocaleString("en")} on this page${rule}.`;
   return shown;
 }
 
