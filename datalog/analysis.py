@@ -133,20 +133,15 @@ def _inputs(literal: Literal, shared: set[Variable]) -> list[Variable]:
 def _ready(waiting: list[Any], bound: set[Variable], shared: set[Variable]) -> Iterator[Literal]:
     """Take from ``waiting`` whatever can be evaluated, tests first, and extend ``bound``."""
     inputs = {id(item): _inputs(item, shared) for item in waiting}
-    while True:
-        assignments = []
-        for item in list(waiting):
-            missing = [v for v in inputs[id(item)] if v not in bound]
-            if not missing:
-                waiting.remove(item)
-                yield item
-            elif missing == [assigned(item, bound)]:
-                assignments.append((item, missing[0]))
-        if not assignments:
-            return
-        waiting.remove(assignments[0][0])
-        bound.add(assignments[0][1])
-        yield assignments[0][0]
+    size = None
+    while size != (size := len(waiting)):
+        for assigning in (False, True):
+            for item in list(waiting):
+                missing = [v for v in inputs[id(item)] if v not in bound]
+                if missing == ([assigned(item, bound)] if assigning else []):
+                    waiting.remove(item)
+                    bound.update(missing)
+                    yield item
 
 
 def needed(rules: Iterable[Rule], wanted: Iterable[str]) -> list[Rule]:

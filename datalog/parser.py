@@ -204,7 +204,9 @@ class _Builder(Transformer):
     def declaration(self, items: list[Token]) -> tuple[str, str, int] | None:
         """A ``#show`` of terms is passed over: the caller says which predicates it wants."""
         _statement(items[0])
-        found = re.fullmatch(r"#(\w+)\s+(_*[a-z][\w']*)\s*/\s*(\d{1,4})\s*\.", items[0], re.ASCII)
+        found = re.fullmatch(
+            r"#(\w+)\s+(?!not\b)(_*[a-z][\w']*)\s*/\s*(\d{1,4})\s*\.", items[0], re.ASCII
+        )
         if not found and items[0].startswith("#defined"):
             raise _fault("Write a declaration as: #defined name/2.", items[0])
         return (found[1], found[2], int(found[3])) if found else None

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from kg2rules.datalog.analysis import needed, strata, validate
 from kg2rules.datalog.engines.limits import Limits, MemoryLimitError, TimeLimitError
-from kg2rules.datalog.rewrites import predicates
-from kg2rules.datalog.syntax import Program, Row, atoms
+from kg2rules.datalog.rewrites import normalized, predicates
+from kg2rules.datalog.syntax import Aggregate, Program, Row, Rule, atoms
 from kg2rules.errors import InputError, nearest
 
 if TYPE_CHECKING:
@@ -15,14 +15,22 @@ if TYPE_CHECKING:
 __all__ = ["ENGINES", "Limits", "MemoryLimitError", "TimeLimitError", "engines_for", "evaluate"]
 
 ENGINES = ("duckdb", "clingo", "pydatalog")
+MAX_SQL_RULE = 64  # literals; DuckDB plans longer rules slowly, and cannot be stopped meanwhile
 
 Facts: TypeAlias = "Mapping[str, Iterable[Row]] | Store"
 
 
 def engines_for(program: Program, wanted: Iterable[str]) -> tuple[str, ...]:
-    """The engines that can derive these predicates, fastest first. SQL takes no recursion."""
-    recursive = any(stratum.recursive for stratum in strata(needed(program.rules, wanted)))
-    return ENGINES[1:] if recursive else ENGINES
+    """The engines that can derive these predicates, fastest first."""
+    rules = needed(program.rules, wanted)
+    recursive = any(stratum.recursive for stratum in strata(rules))
+    return ENGINES[1:] if recursive or any(_size(r) > MAX_SQL_RULE for r in rules) else ENGINES
+
+
+def _size(rule: Rule) -> int:
+    body = normalized(rule).body
+    elements = [e for literal in body if isinstance(literal, Aggregate) for e in literal.elements]
+    return len(body) + sum(len(element.condition) + 1 for element in elements)
 
 
 def evaluate(
@@ -46,7 +54,8 @@ def evaluate(
         choices = ", ".join(ENGINES)
         raise InputError(f"The engines are {choices}, not {engine}.{nearest(engine, ENGINES)}")
     if engine not in able:
-        raise InputError(f"{engine} cannot run recursive rules. Use {' or '.join(able)}.")
+        kinds = f"recursive rules, or rules of over {MAX_SQL_RULE} literals"
+        raise InputError(f"{engine} cannot run {kinds}. Use {' or '.join(able)}.")
 
     rules = needed(program.rules, wanted)
     arities = {**predicates(rules), **{name: given[name] for name in wanted if name in given}}

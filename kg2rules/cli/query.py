@@ -1,5 +1,7 @@
 """``kg2rules query``."""
 
+import atexit
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -54,6 +56,7 @@ def query(
     from kg2rules.api import querying
     from kg2rules.datalog.engines import Limits
 
+    atexit.register(gc.freeze)  # or collecting at exit takes a fifth of a quick question's time
     format = "json" if json else format
     if goal is None and (rules or engine or cross_check or (without and not export)):
         raise InputError("These options need a goal, such as 'prediction(_,S,P,O,Score)'.")

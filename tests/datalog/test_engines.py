@@ -94,6 +94,7 @@ def test_recursion_goes_to_clingo_only_if_the_answer_needs_it():
     program = parse_program("r(X,Y) :- e(X,Y). r(X,Z) :- e(X,Y), r(Y,Z). s(X) :- e(X,_).")
     assert engines_for(program, ["s"])[0] == "duckdb"
     assert engines_for(program, ["r"]) == ("clingo", "pydatalog")
+    assert "duckdb" not in engines_for(parse_program(f"p :- {'not q, ' * 64} r."), ["p"])
     with pytest.raises(InputError, match="cannot run recursive"):
         evaluate(program, {}, ["r"], "duckdb")
     with pytest.raises(InputError, match="Did you mean clingo"):

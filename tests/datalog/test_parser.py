@@ -120,6 +120,7 @@ def test_a_goal_asks_for_its_named_variables(goal, question):
         ("é(1).", 1, 1, "double quotes"),
         ("p(f(X)).", 1, 4, "cannot be nested"),
         ("{ p }.", 1, 1, "outside Datalog"),
+        ("not(a).", 1, 1, "an atom"),
         (":- p.", 1, 1, "one atom before"),
         ("p :- \\+ q.", 1, 6, "not p(X)"),
         ("p(exx:a).", 1, 3, "Did you mean ex:?"),
