@@ -1,0 +1,93 @@
+"""Learning a weight for each edge of a computation graph, with the model frozen."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.special import expit, log_expit
+
+from kg2rules.encoders.graph import Ids
+from kg2rules.explain.paths.computation_graph import ComputationGraph
+from kg2rules.explain.paths.settings import PathSettings
+
+# From (masked, 2) weights: the logit of the model's verdict, and its gradient.
+Probe = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+_REWARDED = 5  # paths in the path loss
+_START = 2.0  # weights start near 1, where the model works as it was trained
+_SINK = 3.5  # how fast an edge falls behind the path that the model needs most
+_LIFT = 2.5  # how fast a path rises that stands in for a deleted one
+
+
+def best_paths(
+    graph: ComputationGraph, mask: np.ndarray, count: int
+) -> tuple[list[Ids], np.ndarray]:
+    """The arcs and costs of the cheapest paths. An arc into v costs log deg(v) - log w."""
+    return graph.paths(graph.tolls - log_expit(mask.ravel()), count)
+
+
+def learn_mask(
+    graph: ComputationGraph, probe: Probe, settings: PathSettings, random: np.random.Generator
+) -> np.ndarray:
+    """(masked, 2) logits m of the weights w = sigmoid(m): each fact forward, and back."""
+    learn = _paper if settings.method == "paper" else _faithful
+    return learn(graph, probe, settings, random)
+
+
+def _paper(
+    graph: ComputationGraph, probe: Probe, settings: PathSettings, random: np.random.Generator
+) -> np.ndarray:
+    """Adam on -log sigmoid(z) - alpha * mean(w on the best paths) + beta * mean(other w)."""
+    mask = random.normal(0, (2 / len(graph.entities)) ** 0.5, (graph.masked, 2))
+    parameter = torch.from_numpy(mask)
+    optimiser = torch.optim.Adam([parameter], settings.learning_rate)
+    for _ in range(settings.steps):
+        weights = expit(mask)
+        logit, gradient = probe(weights)
+        paths, _ = best_paths(graph, mask, _REWARDED)
+        uses = np.bincount(np.concatenate(paths), minlength=mask.size).reshape(mask.shape)
+        off = uses == 0
+        path_loss = settings.beta * off / max(1, off.sum()) - settings.alpha * uses / uses.sum()
+        slope = path_loss - expit(-logit) * gradient
+        parameter.grad = torch.from_numpy(slope * weights * (1 - weights))
+        optimiser.step()
+    return mask
+
+
+def _faithful(
+    graph: ComputationGraph, probe: Probe, settings: PathSettings, random: np.random.Generator
+) -> np.ndarray:
+    """The same two losses, with steps that keep the relative sizes of the model's gradient.
+
+    A fact's *pull* is dz/dw over the largest one met so far: the prediction loss's gradient, with
+    one scale for all facts. A path's *need* is the least pull along it. Even steps ask the model at
+    w, and edges sink by the need that they lack. Odd steps ask it at 1 - w, where the leading paths
+    are gone, and lift the paths that then take over.
+    """
+    # Among equals, a maximum should pick one fact, and one of low degree.
+    tolls = graph.tolls.reshape(-1, 2).sum(axis=1, keepdims=True)
+    mask = np.tile(_START - 0.01 * tolls + random.normal(0, 0.001, tolls.shape), 2)
+    scale = np.finfo(float).tiny
+    for step in range(settings.steps):
+        deleting = step % 2 == 1
+        kept = np.tile(expit(mask.max(axis=1, keepdims=True)), 2)
+        gradient = probe(1 - kept if deleting else kept)[1].sum(axis=1).repeat(2)
+        scale = max(scale, np.abs(gradient).max())
+        pull = gradient / scale
+        with np.errstate(divide="ignore"):
+            pulled, _ = graph.paths(-np.log(pull.clip(0, 1)), _REWARDED)
+        need = _spread(pulled, [pull[path].min() for path in pulled], mask.size)
+        best, costs = best_paths(graph, mask, _REWARDED)
+        reward = _spread(best, np.exp(costs[0] - costs).tolist(), mask.size)
+        prediction = pull + (_LIFT * need if deleting else _SINK * (need - need.max()))
+        change = prediction + settings.alpha * reward - settings.beta
+        mask += settings.learning_rate * change.reshape(mask.shape)
+    return mask
+
+
+def _spread(paths: list[Ids], values: list[float], arcs: int) -> np.ndarray:
+    """For each arc, the greatest value of a path through it, or 0."""
+    spread = np.zeros(arcs)
+    for path, value in zip(paths, values, strict=True):
+        spread[path] = np.maximum(spread[path], value)
+    return spread

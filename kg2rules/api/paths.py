@@ -1,0 +1,163 @@
+"""Paths that explain links."""
+
+import logging
+import os
+import time
+import warnings
+from collections.abc import Iterable
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kg2rules.datalog.store import Store
+from kg2rules.encoders.graph import RDF_TYPE, Graph, Ids, Triple
+from kg2rules.encoders.names import Prefixes, expand, local_name, resolve
+from kg2rules.encoders.reading import Source, read_graph, read_triples
+from kg2rules.encoders.vocabulary import Vocabulary
+from kg2rules.errors import InputError, Kg2RulesWarning
+from kg2rules.explain.paths.adapters import adapt
+from kg2rules.explain.paths.explainer import Explainer
+from kg2rules.explain.paths.facts import write_paths
+from kg2rules.explain.paths.protocol import LinkModel
+from kg2rules.explain.paths.results import PathExplanation
+from kg2rules.explain.paths.settings import PathSettings
+from kg2rules.files import PathLike, check_output
+from kg2rules.gnn.predictor import Predictor
+from kg2rules.records import Records
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LOG = logging.getLogger(__name__)
+_BATCH = 25  # links
+# Work is counted in facts that pass through the model, about a microsecond each.
+_CALL = 2500  # the overhead of one pass
+_BUDGET, _STRETCHED_BUDGET, _WANTED = 2_000_000, 12_000_000, 20
+
+
+class PathExplanations(Records[PathExplanation]):
+    """One explanation per link."""
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row per path, and one for each link that has none."""
+        import pandas as pd
+
+        return pd.DataFrame(
+            {name: value for name, value in link.to_json().items() if name != "paths"}
+            | {"rank": path and rank, "path_score": path and path.score, "path": path and str(path)}
+            for link in self
+            for rank, path in enumerate(link.paths or [None], 1)
+        )
+
+
+def explain_paths(
+    model: Predictor | PathLike | LinkModel,
+    graph: Source,
+    links: Source,
+    settings: PathSettings | None = None,
+    *,
+    store: PathLike | None = None,
+) -> PathExplanations:
+    """Explain each link, in the order given, and optionally write the paths into a store.
+
+    The model is one of ours, its file, or a torch model that follows ``LinkModel``.
+    """
+    if isinstance(model, str | os.PathLike):
+        from kg2rules.api.models import load_model
+
+        model = load_model(model)
+    graph, triples = read_graph(graph), read_triples(links)
+    if not triples:
+        raise InputError("There are no links to explain. Give (subject, relation, object) triples.")
+    if store is None:
+        return _explain(model, graph, triples, settings or PathSettings())
+
+    origin = model.fingerprint if isinstance(model, Predictor) else None, graph.fingerprint
+    if os.path.exists(store):  # refuse the store of another model or graph before the work
+        with Store.extend(store, *origin):
+            pass
+    else:
+        check_output(store)
+    explanations = _explain(model, graph, triples, settings or PathSettings())
+    with Store.extend(store, *origin) as opened:
+        if not opened.size("triple"):
+            facts = {"triple": graph.triples(), "literal": graph.literal_triples()}
+            opened.replace(facts, {"prefixes": dict(graph.prefixes)})
+        write_paths(opened, explanations)
+    return explanations
+
+
+def explain_top_predictions(model: Predictor, graph: Graph, store: Store, seed: int = 0) -> int:
+    """Add the paths of the store's best predicted links, and return the number of links.
+
+    That number depends on the size of the graph alone, and bounds the work.
+    """
+    settings = PathSettings(top=3, seed=seed)
+    work = settings.steps * (_CALL + min(len(graph), 2 * settings.max_facts)) + len(graph)
+    count = max(_BUDGET // work, min(_WANTED, _STRETCHED_BUDGET // work), 1)
+    with store.reading():
+        best = "SELECT S, P, O FROM prediction WHERE P != ? AND S != O ORDER BY Pred LIMIT ?"
+        links = store.sql.execute(best, [RDF_TYPE, count]).fetchall()
+    if links:
+        write_paths(store, _explain(model, graph, links, settings))
+    return len(links)
+
+
+def _explain(
+    model: Predictor | LinkModel, graph: Graph, links: list[Triple], settings: PathSettings
+) -> PathExplanations:
+    # A user's model may predict relations that the graph has no fact of.
+    asked = {expand(relation, graph.prefixes) for _, relation, _ in links}
+    asked -= {RDF_TYPE, *map(local_name, graph.relations)}
+    adapter = adapt(model, graph, asked, settings.hops)
+    coded = _code(links, adapter.vocabulary, graph)
+    wanted = [link for link in coded if not isinstance(link, PathExplanation)]
+    explainer = Explainer(adapter, graph, settings, _draw)
+    found: list[PathExplanation] = []
+    reported = time.perf_counter()
+    for first in range(0, len(wanted), _BATCH):
+        found += explainer.explain(wanted[first : first + _BATCH])
+        if time.perf_counter() - reported > 5:
+            reported = time.perf_counter()
+            _LOG.info("Paths: %d of %d links", len(found), len(wanted))
+    done = iter(found)
+    return PathExplanations(c if isinstance(c, PathExplanation) else next(done) for c in coded)
+
+
+def _code(links: list[Triple], vocabulary: Vocabulary, graph: Graph) -> list[Ids | PathExplanation]:
+    """Each link in numbers; or, if it has an unknown name, an explanation that says so."""
+    known = {
+        "entity": graph.entity_ids,
+        "relation": {name: vocabulary.ids["relation", name] for name in vocabulary.relations},
+        "class": {name: vocabulary.ids["class", name] for name in vocabulary.classes},
+    }
+    known["relation"][RDF_TYPE] = -1
+
+    @cache
+    def number(kind: str, name: str) -> int:
+        return known[kind][resolve(name, known[kind], graph.prefixes, kind)]
+
+    def code(s: str, p: str, o: str) -> Ids | PathExplanation:
+        try:
+            subject, relation = number("entity", s), number("relation", p)
+            if relation < 0:
+                return np.array([subject, number("class", o), subject], np.int32)
+            return np.array([subject, relation, number("entity", o)], np.int32)
+        except InputError as error:
+            return PathExplanation(s, p, o, None, (), reason=str(error))
+
+    coded = [code(*link) for link in links]
+    unknown = [link.reason for link in coded if isinstance(link, PathExplanation)]
+    if len(unknown) == len(coded):
+        raise InputError(unknown[0])
+    if unknown:
+        message = f"{len(unknown):,} of {len(coded):,} links cannot be scored. {unknown[0]}"
+        warnings.warn(message, Kg2RulesWarning, stacklevel=4)
+    return coded
+
+
+def _draw(facts: Iterable[Triple], link: Triple, prefixes: Prefixes) -> str:
+    from kg2rules.report.drawing import draw
+
+    return draw(facts, link, prefixes)
