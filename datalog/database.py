@@ -58,6 +58,8 @@ def bounded(connection: Connection, limits: Limits, work: Callable[[Event], Resu
     It runs in a thread, since DuckDB looks at no signal while the main thread is in a long join.
     """
     connection.execute(f"SET memory_limit = '{limits.megabytes:d}MiB'")
+    if limits.threads:
+        connection.execute(f"SET threads = {limits.threads:d}")
     stop = Event()
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(work, stop)

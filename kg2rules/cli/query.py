@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kg2rules.cli.console import JsonOption, note, show, show_json, show_table
+from kg2rules.cli.console import JsonOption, ThreadsOption, note, show, show_json, show_table
 from kg2rules.cli.inputs import reads_graphs, triples_option
 from kg2rules.encoders.source import File
 from kg2rules.errors import InputError
@@ -51,6 +51,7 @@ def query(
     ] = None,
     time_limit: Annotated[float, typer.Option(help="Seconds for each engine.")] = 60,
     memory_limit: Annotated[int, typer.Option(help="Megabytes for each engine.")] = 4096,
+    threads: ThreadsOption = None,
 ) -> None:
     """Ask a store a question in Datalog. With no goal, list what can be asked."""
     from kg2rules.api import querying
@@ -75,7 +76,7 @@ def query(
             without=without or None,
             engine=engine,
             cross_check=cross_check,
-            limits=Limits(time_limit, memory_limit),
+            limits=Limits(time_limit, memory_limit, threads),
         )
         _show_answers(answers, format, top)
         if cross_check:

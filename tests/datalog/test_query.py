@@ -126,7 +126,7 @@ def test_table_tsv_and_json(books, command, tmp_path):
     ]
     (saved := tmp_path / "answers.tsv").write_text(command(books, goal, "--format", "tsv")[1])
     assert read_triples(saved) == [tuple(fact)]
-    assert command(books, "triple(ex:ann,_,_)")[1] == "yes\n"
+    assert command(books, "triple(ex:ann,_,_)", "--threads", 1)[1] == "yes\n"
     assert json.loads(command(books, "X = #min {}", "--json")[1]) == [{"X": "#sup"}]
     assert command(books, 'X = "\x1b[2J"')[1] == "X\n\\x1b[2J\n"
     status, out, notes = command(books, "triple(S,P,O)", "--top", 2)
