@@ -38,6 +38,7 @@ class GraphSet:
     directed: bool
     skipped: list[str] = field(default_factory=list)  # what could not be read, and why
     prefixes: Mapping[str, str] = field(default_factory=dict)
+    overlapping: bool = False  # cut from one graph, so that nodes with one name are one entity
     label: str | None = None  # for neighbourhoods, the property that gave the classes
 
     @classmethod

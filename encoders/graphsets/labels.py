@@ -7,6 +7,7 @@ from kg2rules.encoders.graph import Graph
 from kg2rules.encoders.names import Prefixes, local_name, parse_literal, resolve, shorten
 from kg2rules.errors import InputError
 
+MIN_GRAPHS = 10  # with a label, to learn from
 MAX_CLASSES = 100
 
 _WORDS = ("label", "class", "y", "target")

@@ -35,7 +35,8 @@ def enclosing_subgraphs(
         if rival := next((r for r in rivals if r not in taken and r not in labelled), None):
             labelled[rival] = NOT_PREDICTED
     members = [_enclosing(cutter, link, label) for link, label in labelled.items()]
-    return GraphSet.of(_named_apart(members), directed=True, prefixes=graph.prefixes)
+    graphs = GraphSet.of(members, directed=True, prefixes=graph.prefixes)
+    return replace(graphs, names=distinct_names(graphs.names, size=len(graphs)), overlapping=True)
 
 
 def _rivals(cutter: Surroundings, link: Triple, random: np.random.Generator) -> Iterator[Triple]:
@@ -78,9 +79,3 @@ def _enclosing(cutter: Surroundings, link: Triple, label: str) -> Member:
     kinds = {node: (role, *cutter.kinds[node]) for node, role in roles}
     name = " ".join(shorten(term, graph.prefixes) for term in link)
     return cutter.member(name, label, nodes, kinds)
-
-
-def _named_apart(members: list[Member]) -> list[Member]:
-    """Names with spaces can make two links read the same."""
-    names = distinct_names([member.name for member in members], size=len(members))
-    return [replace(member, name=name) for member, name in zip(members, names, strict=True)]

@@ -52,7 +52,8 @@ def neighbourhoods(graph: Graph, labelling: Labelling) -> GraphSet:
         members.append(
             cutter.member(entity, labels.get(entity), cutter.around(centre), {centre: kind})
         )
-    return replace(GraphSet.of(members, directed=True, prefixes=prefixes), label=label)
+    graphs = GraphSet.of(members, directed=True, prefixes=prefixes)
+    return replace(graphs, overlapping=True, label=label)
 
 
 def _sample(entities: list[str]) -> list[str]:

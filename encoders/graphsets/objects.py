@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-from kg2rules.encoders.columns import RELATION_WORDS
 from kg2rules.encoders.graphsets.graphset import GraphSet, Member, distinct_names, value_tag
 from kg2rules.encoders.graphsets.labels import Labelling
-from kg2rules.encoders.objects import UNNAMED_RELATION, is_a
+from kg2rules.encoders.objects import is_a, networkx_edges
 from kg2rules.errors import InputError
 
 _KIND_WORDS = ("element", "symbol", "atom", "type", "class", "kind", "label")
-_EDGE_WORDS = (*RELATION_WORDS.split(), *_KIND_WORDS, "bond", "order")
+_BOND_WORDS = ("bond", "bond_type", "order", "kind")
 
 
 def is_networkx(item: object) -> bool:
@@ -42,13 +41,15 @@ def _member(name: str, label: str | None, graph: Any) -> Member:
     nodes = {names[node]: tuple(_tags(data)) for node, data in graph.nodes(data=True)}
     if len(nodes) < len(graph):
         raise InputError(f"Graph {name} has two nodes that read the same, such as 1 and '1'.")
-    edges = []
-    keyed = {"keys": True} if graph.is_multigraph() else {}
-    for source, target, *key, data in graph.edges(data=True, **keyed):
-        default = key[0] if key and isinstance(key[0], str) else UNNAMED_RELATION
-        relation = next((data[word] for word in _EDGE_WORDS if word in data), default)
-        edges.append((names[source], str(relation), names[target]))
+    edges = [
+        (names[s], _bond(data) if p == UNNAMED_RELATION else str(p), names[o])
+        for (s, p, o), (*_, data) in zip(networkx_edges(graph), graph.edges(data=True), strict=True)
+    ]
     return Member(name, label, nodes, edges)
+
+
+def _bond(data: Mapping[Any, Any]) -> str:
+    return str(next((data[word] for word in _BOND_WORDS if word in data), UNNAMED_RELATION))
 
 
 def _tags(data: Mapping[Any, Any]) -> Iterator[str]:

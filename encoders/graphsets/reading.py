@@ -8,7 +8,7 @@ from typing import Any
 
 from kg2rules.encoders.graph import Graph
 from kg2rules.encoders.graphsets.graphset import GraphSet
-from kg2rules.encoders.graphsets.labels import Labelling
+from kg2rules.encoders.graphsets.labels import MIN_GRAPHS, Labelling
 from kg2rules.encoders.graphsets.named_graphs import from_named_graphs
 from kg2rules.encoders.graphsets.objects import is_networkx, read_networkx
 from kg2rules.encoders.graphsets.smiles import open_molecules, read_molecules
@@ -31,26 +31,27 @@ def read_data(data: Any, labelling: Labelling) -> GraphSet | Graph:
     if len(items) == 1 and isinstance(items[0], GraphSet):
         return _relabelled(items[0], labelling)
     for item in items:
-        if isinstance(item, str | os.PathLike) and (found := _collection(File.of(item), labelling)):
+        is_path = isinstance(item, str | os.PathLike)
+        if is_path and (found := _collection(File.of(item), labelling)) is not None:
             if len(items) > 1:
                 raise InputError(f"{item} is a collection of graphs. Give it alone.")
-            return found[0]
+            return found
     return read_graph(data)
 
 
-def _collection(file: File, labelling: Labelling) -> tuple[GraphSet] | None:
+def _collection(file: File, labelling: Labelling) -> GraphSet | None:
     path = Path(file)
     kind = file.format or Path(path.name.lower().removesuffix(".gz")).suffix[1:]
     if str(file).lower() in BUILT_IN and not _holds_data(path):
-        return (_relabelled(BUILT_IN[str(file).lower()](), labelling),)
+        return _relabelled(BUILT_IN[str(file).lower()](), labelling)
     if path.is_dir() or kind == "zip":
-        return (_relabelled(read_tu(path), labelling),)
+        return _relabelled(read_tu(path), labelling)
     if kind in _DATASETS and path.is_file():
         dataset = read_named_graphs(file)
-        if len(dataset.keys() - {""}) > 1:
-            return (from_named_graphs(dataset, labelling),)
+        if len(dataset.keys() - {""}) >= (1 if labelling.optional else MIN_GRAPHS):
+            return from_named_graphs(dataset, labelling)
     if kind in _TABLES and path.is_file() and (table := open_molecules(file)):
-        return (read_molecules(table, labelling),)
+        return read_molecules(table, labelling)
     if kind == "smi":
         raise InputError(f"{file} needs a header that names its columns, such as smiles and label.")
     return None

@@ -16,10 +16,17 @@ _NAME_WORDS = ("name", "id", "mol_id", "compound_id")
 
 
 def open_molecules(path: PathLike) -> Table | None:
-    """The table, if its header names a column of SMILES, as a relation of that name would not."""
+    """The table, if a header names a column of SMILES. A triple may hold that word too."""
     table = read_table(path, lambda cells: _smiles_column(cells) is not None)
-    headers = sum(_smiles_column(cells) is not None for _, cells in table.sample)
-    return table if headers == 1 else None
+    if not table.header:
+        return None
+    start, width = table.header[0], filled_width(table.header[1])
+    is_row = any(
+        filled_width(cells) >= max(width, 2) if line < start else _smiles_column(cells)
+        for line, cells in table.sample
+        if line != start
+    )
+    return None if is_row else table
 
 
 def read_molecules(table: Table, labelling: Labelling) -> GraphSet:

@@ -10,18 +10,16 @@ import numpy as np
 from kg2rules.datalog.printer import program_text
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.graphsets.graphset import GraphSet
-from kg2rules.encoders.graphsets.labels import MAX_CLASSES
+from kg2rules.encoders.graphsets.labels import MAX_CLASSES, MIN_GRAPHS
 from kg2rules.errors import InputError, Kg2RulesWarning
 from kg2rules.explain.concepts.analysis import Analysis, Concept
 from kg2rules.explain.concepts.metrics import Level, completeness, measure
 from kg2rules.explain.concepts.model import ConceptModel
 from kg2rules.explain.concepts.program import ClassProgram
 from kg2rules.explain.concepts.splits import Split, random_split
-from kg2rules.gnn.help.alphabet import Alphabet
+from kg2rules.gnn.help.alphabet import MAX_TAGS, Alphabet
 from kg2rules.gnn.help.training import ConceptSettings, train
 from kg2rules.records import Records
-
-MIN_GRAPHS = 10
 
 logger = logging.getLogger(__name__)
 
@@ -127,6 +125,9 @@ def learn(graphs: GraphSet, split: Split, settings: ConceptSettings) -> Findings
     targets = np.full(len(graphs), -1)
     targets[split.train] = graphs.targets(graphs.classes)[split.train]
     alphabet = Alphabet.of(graphs)
+    if rare := alphabet.unknown(graphs):
+        message = f"Only the {MAX_TAGS} commonest node labels are used; {len(rare):,} are not"
+        warnings.warn(f"{message}, such as {rare[0]}.", Kg2RulesWarning, stacklevel=3)
     network = train(alphabet, alphabet.encode(graphs), graphs.classes, targets, settings)
     analysis = Analysis(network, graphs)
     program = ClassProgram.fit(analysis.counts, analysis.classes, split.train, split.valid)

@@ -1,21 +1,22 @@
 """Concepts that tell a link predictor's top predictions from links that it does not predict."""
 
 import logging
+from dataclasses import replace
 
 import pandas as pd
 
 from kg2rules.datalog.store import Store
 from kg2rules.encoders.graph import Graph, Triple
 from kg2rules.encoders.graphsets.graphset import GraphSet
+from kg2rules.encoders.graphsets.labels import MIN_GRAPHS
 from kg2rules.encoders.graphsets.links import NOT_PREDICTED, enclosing_subgraphs
 from kg2rules.explain.concepts.facts import write_concepts
-from kg2rules.explain.concepts.findings import MIN_GRAPHS, Findings, learn
+from kg2rules.explain.concepts.findings import Findings, learn
 from kg2rules.explain.concepts.splits import random_split
 from kg2rules.gnn.help.training import ConceptSettings
 
 QUICK_LINKS = 200
-QUICK_STEPS = 240
-QUICK_CLUSTERS = 16
+QUICK = ConceptSettings(clusters=16, width=32, steps=240, purity=0.5)
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ def add_link_concepts(graph: Graph, store: Store, seed: int = 0) -> Findings | N
     if graphs.labels.count(NOT_PREDICTED) < MIN_GRAPHS // 2:
         logger.info("Too few predictions, or links like them, to learn concepts from.")
         return None
-    settings = ConceptSettings(clusters=QUICK_CLUSTERS, steps=QUICK_STEPS, seed=seed)
-    found = learn(graphs, random_split(graphs.targets(graphs.classes), seed), settings)
+    split = random_split(graphs.targets(graphs.classes), seed)
+    found = learn(graphs, split, replace(QUICK, seed=seed))
     write_concepts(store, found, about)
     return found

@@ -1,5 +1,6 @@
 """A short Datalog program that imitates the network's class from the counts of concepts."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -90,7 +91,7 @@ class ClassProgram:
     def datalog(self, names: Mapping[int, str], classes: Sequence[str], comment: str) -> Program:
         """Rules that derive ``concept_class(Graph,Class)`` from ``occurrence`` facts."""
         used = sorted({bound[0] for case in self.cases for bound in case.bounds})
-        stems = predicate_names([f"n {names.get(c, c)}".replace("/", " ") for c in used])
+        stems = predicate_names([re.sub("[/#:]", " ", f"n {names.get(c, c)}") for c in used])
         helpers = {
             _GRAPH.predicate: Rule(_GRAPH, (Atom("occurrence", (_ANYTHING, _ANYTHING, _G)),))
         }

@@ -33,12 +33,13 @@ class Alphabet:
     @classmethod
     def of(cls, graphs: GraphSet) -> "Alphabet":
         """The commonest tags. A value must belong to several entities, so a name is no tag."""
-        kinds = np.array(
-            list(dict(zip(graphs.node_names, graphs.node_kinds, strict=True)).values())
-        )
-        counts: Counter[str] = Counter()
-        for kind, count in zip(graphs.kinds, np.bincount(kinds).tolist(), strict=False):
-            counts.update(dict.fromkeys(kind, count))
+        nodes = graphs.node_kinds.tolist()
+        if graphs.overlapping:
+            pairs = dict.fromkeys(zip(graphs.node_names, nodes, strict=True))
+            held = dict.fromkeys((name, tag) for name, i in pairs for tag in graphs.kinds[i])
+            counts = Counter(tag for _, tag in held)
+        else:
+            counts = Counter(tag for i in nodes for tag in graphs.kinds[i])
         tags = [t for t, n in counts.most_common() if n >= MIN_VALUE_COUNT or not is_value(t)]
         return cls(tuple(sorted(tags[:MAX_TAGS])), tuple(graphs.relations), graphs.directed)
 

@@ -10,8 +10,7 @@ from scipy.spatial.distance import cdist
 from kg2rules.encoders.graph import Ids
 from kg2rules.gnn.help.layout import Layout, of_parents
 
-PURITY = 0.7  # a concept grows only if this share of its occurrences then has one shape
-TOLERANCE = 0.05  # closer centroids differ by rounding only; embeddings are about 4 long
+TOLERANCE = 0.01  # closer centroids differ by rounding only; embeddings are about 4 long
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +27,14 @@ class Codebook:
         return _with_leaves(layout, concepts, self.takes_leaves)
 
     @classmethod
-    def fit(
-        cls, points: np.ndarray, layout: Layout, clusters: int, random: np.random.Generator
+    def grow(
+        cls,
+        points: np.ndarray,
+        layout: Layout,
+        centroids: np.ndarray,
+        purity: float,
     ) -> "Codebook":
-        """Cluster, then let concepts grow wherever the same shape keeps coming back."""
-        centroids = _k_means(points, clusters, random)
+        """Let concepts grow from clusters, wherever one shape then has ``purity`` of the nodes."""
         size = len(centroids)
         groups = connected_components(cdist(centroids, centroids) < TOLERANCE)[1].astype(np.int64)
         nearest = _nearest(points, centroids)
@@ -41,18 +43,20 @@ class Codebook:
 
         greedy = _with_leaves(layout, concepts, np.ones(size, bool))
         gains = np.bincount(greedy[greedy != concepts], minlength=size)
-        takes_leaves = (2 * gains > nodes) & (_purities(layout, greedy, size) >= PURITY)
+        takes_leaves = (2 * gains > nodes) & (_purities(layout, greedy, size) >= purity)
         taken = _with_leaves(layout, concepts, takes_leaves) != concepts
         # A concept grows in one way at a level, which leaves the next step to the level above.
         settled = takes_leaves | (2 * np.bincount(concepts[taken], minlength=size) > nodes)
 
         tried: set[bytes] = set()
-        while (joined := _join(layout, nearest, groups, settled, tried)) is not None:
+        while (joined := _join(layout, nearest, groups, settled, tried, purity)) is not None:
             groups = joined
         return cls(centroids, groups, takes_leaves)
 
 
-def _k_means(points: np.ndarray, clusters: int, random: np.random.Generator) -> np.ndarray:
+def k_means(
+    points: np.ndarray, clusters: int, starts: int, random: np.random.Generator
+) -> np.ndarray:
     """Equal points count as the root of their number, so that rare groups get centroids too."""
     from sklearn.cluster import KMeans
 
@@ -60,8 +64,8 @@ def _k_means(points: np.ndarray, clusters: int, random: np.random.Generator) -> 
     _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
     if len(firsts) <= clusters:
         return points[firsts]
-    k_means = KMeans(clusters, n_init=1, max_iter=20, random_state=random.integers(2**31))
-    return k_means.fit(points[firsts], sample_weight=np.sqrt(counts)).cluster_centers_
+    search = KMeans(clusters, n_init=starts, max_iter=20, random_state=random.integers(2**31))
+    return search.fit(points[firsts], sample_weight=np.sqrt(counts)).cluster_centers_
 
 
 def _nearest(points: np.ndarray, centroids: np.ndarray) -> Ids:
@@ -93,23 +97,23 @@ def _purities(layout: Layout, concepts: Ids, size: int) -> np.ndarray:
 
 
 def _join(
-    layout: Layout, nearest: Ids, groups: Ids, settled: np.ndarray, tried: set[bytes]
+    layout: Layout, nearest: Ids, groups: Ids, settled: np.ndarray, tried: set[bytes], purity: float
 ) -> Ids | None:
     """The centroids' concepts after one pass of joining; None if there is nothing to join."""
     busy, joined = settled.copy(), None
-    for partners in _partners(layout, groups[nearest], len(groups)):
+    for partners in _partners(layout, groups[nearest], len(groups), purity):
         centroids = np.isin(groups, partners)
         if busy[partners].any() or centroids.tobytes() in tried:
             continue
         tried.add(centroids.tobytes())
         union = layout.induced(centroids[nearest])
-        if _purities(union, np.zeros(len(union), np.int64), 1)[0] >= PURITY:
+        if _purities(union, np.zeros(len(union), np.int64), 1)[0] >= purity:
             joined = np.where(centroids, partners[0], groups if joined is None else joined)
             busy[partners] = True
     return joined
 
 
-def _partners(layout: Layout, concepts: Ids, size: int) -> Iterator[list[int]]:
+def _partners(layout: Layout, concepts: Ids, size: int, purity: float) -> Iterator[list[int]]:
     """A concept and others that are rarely found without it, nor it without them; surest first."""
     _, parents, owners = _occurrences(layout, concepts)
     touches = np.zeros((len(owners), size), bool)
@@ -120,9 +124,9 @@ def _partners(layout: Layout, concepts: Ids, size: int) -> Iterator[list[int]]:
     np.fill_diagonal(shares, 0)
     found = []
     for core in range(size):
-        followers = np.flatnonzero(shares[:, core] >= PURITY).tolist()
+        followers = np.flatnonzero(shares[:, core] >= purity).tolist()
         for others in [*([one] for one in followers), followers]:
             bond = min(shares[others, core].min(initial=1), shares[core, others].sum())
-            if bond >= PURITY:
+            if bond >= purity:
                 found.append((-bond, len(others), [core, *others]))
     return (partners for *_, partners in sorted(found))

@@ -16,6 +16,7 @@ from kg2rules.gnn.model_file import ModelFile
 KIND = "help"
 MAX_WEIGHT = 256  # keeps sums on the grid within the 53 bits of float64
 MAX_LEVELS = 4
+MAX_CLUSTERS = 256
 BATCH_NODES = 8192  # small enough for the processor's cache
 
 
@@ -72,7 +73,9 @@ class Help:
         _require(
             all(type(size) is int and size > 0 for size in vars(architecture).values()), "size"
         )
-        _require(architecture.levels <= MAX_LEVELS, "number of levels")
+        _require(
+            architecture.levels <= MAX_LEVELS and architecture.clusters <= MAX_CLUSTERS, "size"
+        )
         _require(set(map(type, [*alphabet.tags, *alphabet.relations, *classes])) == {str}, "name")
         _require(type(alphabet.directed) is bool and len(set(classes)) == len(classes) > 1, "name")
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import layer_norm
+from torch.nn.functional import layer_norm, leaky_relu
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.gnn.help.alphabet import Alphabet
@@ -26,7 +26,7 @@ GRID = 4096
 LAYERS = 2  # in a block
 CODE_WIDTH = 16
 LABEL_WEIGHT = 4.0  # in clustering, of a node's own label
-LEAF_WEIGHT = 4.0  # and of the labels of its leaves, against an embedding about 4 long
+LEAF_WEIGHT = 7.0  # and of the labels of its leaves, against an embedding about 4 long
 
 Weights = dict[str, Tensor]
 
@@ -117,7 +117,8 @@ class Network:
     def readout(self, name: str, states: Tensor, layout: Layout) -> Tensor:
         """(G, classes) logits from log(1 + sum of states), which tells presence and number."""
         totals = snap(group_sums(states, layout.graphs, layout.graphs[-1] + 1).log1p())
-        return self._affine(f"{name}.1", snap(self._affine(f"{name}.0", totals).relu()))
+        hidden = leaky_relu(self._affine(f"{name}.0", totals), 0.125)
+        return self._affine(f"{name}.1", snap(hidden))
 
     def points(self, level: int, states: Tensor, layout: Layout) -> np.ndarray:
         """What is clustered: each node's state, its label, and the labels of its leaves.

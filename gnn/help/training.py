@@ -1,9 +1,14 @@
-"""Training HELP, in rounds: fit the centroids, pool every batch once, then descend."""
+"""Training HELP, in rounds: fit the centroids, pool every batch once, then descend.
+
+The last round trains only what lies above the concepts. The saved centroids therefore give the
+very occurrences that the classifier was last trained on.
+"""
 
 import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -13,22 +18,25 @@ from torch.nn.functional import cross_entropy, mse_loss
 from kg2rules.encoders.graph import Ids
 from kg2rules.errors import InputError
 from kg2rules.gnn.help.alphabet import Alphabet, CodedSet
-from kg2rules.gnn.help.codebook import Codebook
+from kg2rules.gnn.help.codebook import Codebook, k_means
 from kg2rules.gnn.help.layout import Layout
-from kg2rules.gnn.help.model import MAX_LEVELS, Help
+from kg2rules.gnn.help.model import MAX_CLUSTERS, MAX_LEVELS, Help
 from kg2rules.gnn.help.network import CODE_WIDTH, Architecture, Network, Pooling, group_means
 from kg2rules.gnn.threads import using_threads
 
 BATCH_GRAPHS = 64
 BATCH_NODES = 6000
 MIN_BATCHES = 8  # in an epoch, so that small collections get enough steps
-DEFAULT_STEPS = 2500
-DEFAULT_EPOCHS = 100
-ROUND_STEPS = 250
-MIN_ROUNDS = 4
+EPOCHS = 60  # by default, within these numbers of steps:
+MIN_STEPS, MAX_STEPS = 800, 3000
+ROUND_STEPS = 300
+MIN_ROUNDS = 3
+SETTLING = 0.15  # the share of steps in the last round
+LAST_STARTS = 8  # of k-means, for the centroids that are kept
 SAMPLE_NODES = 20_000  # on which centroids are fitted
-LEARNING_RATE = 0.01
-WEIGHT_DECAY = 0.01
+LEARNING_RATE = 0.007
+WARM_UP = 100  # steps; at the full rate from the start, all states collapse into one
+WEIGHT_DECAY = 0.05
 SMOOTHING = 0.1
 CONCEPT_LOSS = 1.0
 COMMITMENT = 0.1
@@ -42,13 +50,16 @@ class ConceptSettings:
 
     clusters: int = 32  # the most concepts at a level
     levels: int = 2
-    width: int = 32
-    steps: int | None = None  # by default 2,500, or 100 epochs if that is less
+    width: int = 48
+    steps: int | None = None  # by default 60 epochs, but from 800 to 3,000 steps
+    purity: float = 0.7  # a concept grows if one shape then has this share; less gives larger ones
     seed: int = 0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.purity, int | float) or not 0 < self.purity <= 1:
+            raise InputError(f"purity takes a share above 0 and up to 1, not {self.purity}.")
         bounds = {
-            "clusters": (2, 256),
+            "clusters": (2, MAX_CLUSTERS),
             "levels": (1, MAX_LEVELS),
             "width": (4, 512),
             "steps": (1, 10**7),
@@ -113,30 +124,37 @@ def _descend(
     """Train the weights in place, and return the centroids that go with them."""
     labelled = np.flatnonzero(targets >= 0)
     epoch = batch_count(layout, labelled)
-    steps = settings.steps or min(DEFAULT_STEPS, DEFAULT_EPOCHS * epoch)
-    rounds = np.array_split(np.arange(steps), min(steps, max(MIN_ROUNDS, steps // ROUND_STEPS)))
+    steps = settings.steps or min(max(EPOCHS * epoch, MIN_STEPS), MAX_STEPS)
+    settling = math.ceil(SETTLING * steps)
+    rounds = np.array_split(_rates(steps - settling), max(MIN_ROUNDS, steps // ROUND_STEPS))
+    rounds = [*filter(len, rounds), _rates(settling) / 2]
     learned = [weight for weight in network.weights.values() if weight.requires_grad]
     optimizer = torch.optim.AdamW(learned, weight_decay=WEIGHT_DECAY, fused=True)
-    codebooks: list[Codebook] = []
-    for number, round_steps in enumerate(rounds, 1):
+    for number, rates in enumerate(rounds, 1):
+        starts = 1
+        if number == len(rounds):
+            starts = LAST_STARTS
+            for name, weight in network.weights.items():
+                weight.requires_grad_(name.startswith((f"{settings.levels}.", "readout.")))
         with torch.no_grad():
-            if number < len(rounds) or not codebooks:  # the last round settles on fixed centroids
-                codebooks = _fit_codebooks(network, layout, labelled, settings, random)
-            parts = np.array_split(random.permutation(labelled), epoch)[: len(round_steps)]
-            batches = [
-                (network.classify(layout.select(p), codebooks)[1], targets[p]) for p in parts
-            ]
-        total = 0.0
-        for step in round_steps.tolist():
-            rate = min(10 * (step + 1) / steps, (1 + math.cos(math.pi * step / steps)) / 2)
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * rate
+            codebooks = _fit_codebooks(network, layout, labelled, settings, starts, random)
+            parts = np.array_split(random.permutation(labelled), epoch)[: len(rates)]
+            poolings = [network.classify(layout.select(part), codebooks)[1] for part in parts]
+        for rate, (pooled, part) in zip(rates.tolist(), cycle(zip(poolings, parts, strict=True))):
+            optimizer.param_groups[0]["lr"] = rate
             optimizer.zero_grad()
-            loss = _loss(network, *batches[step % len(batches)])
-            loss.backward()
+            _loss(network, pooled, targets[part]).backward()
             optimizer.step()
-            total += loss.item()
-        logger.debug(f"Round {number} of {len(rounds)}: loss {total / len(round_steps):.3f}")
+        if steps > MIN_STEPS and number % 3 == 0:
+            logger.info(f"Finished round {number} of {len(rounds)}.")
     return codebooks
+
+
+def _rates(steps: int) -> np.ndarray:
+    """Learning rates that warm up, and fall along a cosine."""
+    step = np.arange(steps)
+    falling = (1 + np.cos(np.pi * step / max(steps, 1))) / 2
+    return LEARNING_RATE * np.minimum((step + 1) / WARM_UP, falling)
 
 
 def _fit_codebooks(
@@ -144,6 +162,7 @@ def _fit_codebooks(
     layout: Layout,
     labelled: Ids,
     settings: ConceptSettings,
+    starts: int,
     random: np.random.Generator,
 ) -> list[Codebook]:
     order = random.permutation(labelled)
@@ -152,7 +171,8 @@ def _fit_codebooks(
     states, codebooks = network.embed(layout), []
     for level in range(settings.levels):
         points = network.points(level, states, layout)
-        codebooks.append(Codebook.fit(points, layout, settings.clusters, random))
+        centroids = k_means(points, settings.clusters, starts, random)
+        codebooks.append(Codebook.grow(points, layout, centroids, settings.purity))
         pooling = Pooling.of(layout, codebooks[-1].assign(points, layout))
         states, layout = network.lift(level, states, pooling), pooling.upper
     return codebooks

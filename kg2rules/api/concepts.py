@@ -14,6 +14,7 @@ from kg2rules.encoders.graphsets.graphset import GraphSet
 from kg2rules.encoders.graphsets.labels import Labelling
 from kg2rules.encoders.graphsets.neighbourhoods import neighbourhoods
 from kg2rules.encoders.graphsets.reading import read_data
+from kg2rules.encoders.reading import read_graph
 from kg2rules.encoders.tables import write_table
 from kg2rules.errors import InputError, Kg2RulesWarning, OutputError
 from kg2rules.explain.concepts.facts import source_facts, write_concepts
@@ -62,25 +63,18 @@ def find_concepts(
     labelling = Labelling(label, (classes,) if isinstance(classes, str) else tuple(classes))
     if saved:
         labelling = Labelling(label or saved.label, saved.network.classes, optional=True)
-    source = read_data(data, labelling)
-
     store = Path(store, STORE) if store is not None and os.path.isdir(store) else store
-    predictor, has_predictions = _check_store(store, source, inputs)
-    about: dict[str, int] = {}
-    if isinstance(source, GraphSet):
-        graphs = source
-    elif store and has_predictions and not labelling.label and (saved or not labelling.classes):
-        with Store.open(store) as opened:
-            graphs, about = predicted_subgraphs(source, opened, top, settings.seed)
-    elif saved and not saved.label:
-        raise InputError(
-            "The model did not learn from the neighbourhoods of entities. Give a collection of "
-            "graphs or, if it learned from predictions, the --store that holds them."
-        )
-    else:
-        graphs = neighbourhoods(source, labelling)
-    _check_graphs(graphs)
+    predictor, has_predictions = _about_store(store, inputs)
+    is_knowledge_graph = has_predictions or (saved and saved.label)
+    source = read_graph(data) if is_knowledge_graph else read_data(data, labelling)
+    if store is not None and os.path.exists(store):
+        with Store.extend(store, predictor, source.fingerprint):
+            pass  # refuses a store of other data, or one that cannot be written
 
+    graphs, about = _graphs(
+        source, labelling, store if has_predictions else None, top, settings.seed
+    )
+    _check_graphs(graphs)
     if saved:
         files = _check_folder(output, store, inputs, [CLASSES, PROGRAM, REPORT])
         found = apply(saved, graphs, settings.seed)
@@ -93,17 +87,40 @@ def find_concepts(
         files = _check_folder(output, store, inputs, [MODEL, CLASSES, PROGRAM, REPORT])
         found = learn(graphs, parts, settings)
 
-    with ExitStack() as writing:  # nothing takes its place until everything is written
+    with ExitStack() as writing:  # no file takes its place until all are written
+        target = store or files.pop(STORE, None)
         temporary = {name: writing.enter_context(replacing(path)) for name, path in files.items()}
         _write_files(found, temporary)
-        if path := store or temporary.get(STORE):
-            with Store.extend(path, predictor, source.fingerprint) as opened:
-                if not opened.size("triple") and not opened.size("literal"):
-                    opened.replace(source_facts(source), {"prefixes": dict(source.prefixes)})
-                write_concepts(opened, found, about)
-                if files:
-                    write_report(opened, temporary[REPORT])
+        if target:
+            opener = Store.extend if store else Store.create
+            opened = writing.enter_context(opener(target, predictor, source.fingerprint))
+            if not opened.size("triple") and not opened.size("literal"):
+                opened.replace(source_facts(source), {"prefixes": dict(source.prefixes)})
+            write_concepts(opened, found, about)
+            if files:
+                write_report(opened, temporary[REPORT])
     return found
+
+
+def _graphs(
+    source: GraphSet | Graph,
+    labelling: Labelling,
+    predictions: PathLike | None,
+    top: int,
+    seed: int,
+) -> tuple[GraphSet, dict[str, int]]:
+    """The graphs to classify, and the prediction that each encloses."""
+    if isinstance(source, GraphSet):
+        return source, {}
+    if predictions and not labelling.label and (labelling.optional or not labelling.classes):
+        with Store.open(predictions) as opened:
+            return predicted_subgraphs(source, opened, top, seed)
+    if labelling.optional and not labelling.label:
+        raise InputError(
+            "The model did not learn from the neighbourhoods of entities. Give a collection of "
+            "graphs or, if it learned from predictions, the --store that holds them."
+        )
+    return neighbourhoods(source, labelling), {}
 
 
 def _check_graphs(graphs: GraphSet) -> None:
@@ -116,18 +133,14 @@ def _check_graphs(graphs: GraphSet) -> None:
         raise InputError("The data holds no graphs.")
 
 
-def _check_store(
-    store: PathLike | None, source: GraphSet | Graph, inputs: list[object]
-) -> tuple[str | None, bool]:
-    """Refuse a store of other data. Returns its link predictor, and whether it has predictions."""
+def _about_store(store: PathLike | None, inputs: list[object]) -> tuple[str | None, bool]:
+    """The fingerprint of the store's link predictor, and whether it has predictions."""
     if store is not None:
         check_output(store, inputs)
     if store is None or not os.path.exists(store):
         return None, False
     with Store.open(store) as opened:
-        predictor = opened.model
-    with Store.extend(store, predictor, source.fingerprint) as opened:
-        return predictor, opened.size("prediction") > 0
+        return opened.model, opened.size("prediction") > 0
 
 
 def _check_folder(

@@ -58,8 +58,9 @@ def concepts(
     top: Annotated[int, _option("K", "Predictions of the store to explain.")] = 1000,
     clusters: Annotated[int, _option("K", "The most concepts at a level.")] = 32,
     levels: Annotated[int, _option("L", "Levels of concepts.")] = 2,
-    width: Annotated[int, _option("D", "Numbers in a node's state.")] = 32,
+    width: Annotated[int, _option("D", "Numbers in a node's state.")] = 48,
     steps: Annotated[int | None, _option("N", "Training steps [default: by the data].")] = None,
+    purity: Annotated[float, _option("P", "Lower it for larger, less uniform concepts.")] = 0.7,
     seed: SeedOption = 0,
     threads: ThreadsOption = None,
     json: JsonOption = False,
@@ -72,7 +73,7 @@ def concepts(
     with using_threads(threads):
         found = find_concepts(
             data,
-            ConceptSettings(clusters, levels, width, steps, seed),
+            ConceptSettings(clusters, levels, width, steps, purity, seed),
             label=label,
             classes=classes or (),
             split=split,
@@ -135,9 +136,12 @@ def _show_quality(found: "Findings") -> None:
 
 def _show_concepts(found: "Findings") -> None:
     """Those whose presence says most about the class."""
+    from kg2rules.encoders.names import shorten
+
     total, rows = len(found.classified), []
     for concept in found.concepts:
-        label, share, without = concept.bearing[0]
+        favoured, share, without = concept.bearing[0]
+        label = shorten(favoured, found.analysis.graphs.prefixes)
         weight = (share - without) ** 2 * concept.graphs * (total - concept.graphs)
         cells = concept.id, concept.level, concept.name, f"{concept.graphs:,}"
         shares = _percent(concept.shapes[0].share), label, _percent(share), _percent(without)
