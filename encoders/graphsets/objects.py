@@ -6,7 +6,7 @@ from typing import Any
 
 from kg2rules.encoders.graphsets.graphset import GraphSet, Member, distinct_names, value_tag
 from kg2rules.encoders.graphsets.labels import Labelling
-from kg2rules.encoders.objects import is_a, networkx_edges
+from kg2rules.encoders.objects import UNNAMED_RELATION, is_a, networkx_edges
 from kg2rules.errors import InputError
 
 _KIND_WORDS = ("element", "symbol", "atom", "type", "class", "kind", "label")
