@@ -19,6 +19,7 @@ from kg2rules.datalog.tables import Table
 from kg2rules.encoders.graph import RDF_TYPE
 from kg2rules.encoders.names import WELL_KNOWN
 from kg2rules.errors import OutputError
+from kg2rules.explain.paths.facts import ASKED, FIDELITY, NO_PATH
 from kg2rules.report import page
 from kg2rules.report.drawing import draw
 from kg2rules.report.wording import Wording
@@ -136,6 +137,15 @@ def test_a_failed_check_is_shown(store, fault):
     store.replace({}, {"check": {**CHECK, "engines": [ENGINE], **fault}})
     text = words(page.report_html(store))
     assert "The check found a difference" in text and "No new facts" in text
+
+
+def test_a_link_that_was_only_asked_about_is_marked(store):
+    fill(store, readers=2)
+    store.replace({ASKED: [(-1, "x", "r", "y", 20)], "path": [(1, -1, 1, 500)]})
+    store.replace({FIDELITY: [(-1, 15, 3)], NO_PATH: [(1, "The ends are not connected.")]})
+    text = words(page.report_html(store))
+    assert "3 new facts" in text and "x r y (asked about; not predicted)" in text
+    assert "score is 0.015; without them, 0.003" in text and "The ends are not connected." in text
 
 
 def test_a_large_store_gives_its_top_predictions_and_says_so(store):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from kg2rules.datalog.store import Store
-from kg2rules.report.content import Item, grouped, select
+from kg2rules.report.content import Item, grouped, optional, select
 from kg2rules.report.svg import Edge, Node, render
 from kg2rules.report.wording import Wording, clipped
 
@@ -17,22 +17,22 @@ PARTS = 4  # listed above and below a concept
 
 def concept_names(store: Store) -> dict[int, str]:
     """The readable name of each concept that has one."""
-    return {concept: clipped(name) for concept, name in _rows(store, "concept_name")}
+    return {concept: clipped(name) for concept, name in optional(store, "concept_name")}
 
 
 def plain_relation(store: Store) -> str | None:
     """The relation of most edges in the shapes, if there is one. It is drawn without a label."""
-    counts = Counter(relation for _, _, relation, _ in _rows(store, "shape_edge"))
+    counts = Counter(relation for _, _, relation, _ in optional(store, "shape_edge"))
     return next((name for name, n in counts.items() if n > 0.6 * counts.total()), None)
 
 
 def concept_items(store: Store, wording: Wording) -> Iterator[Item]:
     """The concepts that occur, by level, and the most telling first."""
     names, directed = concept_names(store), store.metadata("concepts", {}).get("directed", True)
-    shapes = grouped(_rows(store, "concept_shape", "Rank"))
-    nodes, edges = grouped(_rows(store, "shape_node")), grouped(_rows(store, "shape_edge"))
-    bearings = grouped(_rows(store, "concept_bearing", "Share - ShareWithout DESC, Class"))
-    composition = _rows(store, "concept_part", "Share DESC, Concept, Part")
+    shapes = grouped(optional(store, "concept_shape", "Rank"))
+    nodes, edges = grouped(optional(store, "shape_node")), grouped(optional(store, "shape_edge"))
+    bearings = grouped(optional(store, "concept_bearing", "Share - ShareWithout DESC, Class"))
+    composition = optional(store, "concept_part", "Share DESC, Concept, Part")
     parts, plain = grouped(composition), plain_relation(store)
     wholes = grouped((part, whole, share) for whole, part, share in composition)
 
@@ -87,8 +87,3 @@ def concept_items(store: Store, wording: Wording) -> Iterator[Item]:
 
 def _common(shares: list[tuple[int, int]], most: int) -> list[tuple[int, int]]:
     return shares[:1] + [(item, share) for item, share in shares[1:most] if share >= RARE]
-
-
-def _rows(store: Store, table: str, order: str = "ALL") -> list[tuple]:
-    """The rows of a table that only some stores have."""
-    return select(store, f"FROM {table} ORDER BY {order}") if table in store.tables else []

@@ -20,6 +20,16 @@ def select(store: Store, statement: str, *values: object) -> list[tuple]:
         return store.sql.execute(statement, values).fetchall()
 
 
+def optional(store: Store, table: str, order: str = "ALL") -> list[tuple]:
+    """The rows of a table that only some stores have."""
+    return select(store, f"FROM {table} ORDER BY {order}") if table in store.tables else []
+
+
+def links(store: Store) -> str:
+    """SQL for the predictions, and the other links that ``paths`` explained (Pred below 0)."""
+    return "(FROM prediction UNION ALL FROM asked)" if "asked" in store.tables else "prediction"
+
+
 def grouped(rows: Iterable[tuple]) -> defaultdict[Any, list]:
     """The rest of each row, by its first column."""
     groups = defaultdict(list)
@@ -42,7 +52,7 @@ def wording_of(store: Store, predictions: list[int]) -> Wording:
     rows = select(
         store,
         f"""WITH named AS (
-            SELECT unnest([S, P, O]) FROM prediction WHERE {chosen}
+            SELECT unnest([S, P, O]) FROM {links(store)} WHERE {chosen}
             UNION SELECT unnest([S, O]) FROM evidence WHERE {chosen}
             UNION SELECT unnest([S, O]) FROM path_edge JOIN path USING (Path) WHERE {chosen}
             UNION SELECT Entity FROM member JOIN occurrence USING (Occ) JOIN about USING (Graph)

@@ -14,7 +14,7 @@ from markupsafe import Markup
 from kg2rules.datalog.store import Store
 from kg2rules.encoders.graph import RDF_TYPE
 from kg2rules.report.concepts import concept_items, concept_names, plain_relation
-from kg2rules.report.content import Item, among, select, wording_of
+from kg2rules.report.content import Item, among, links, select, wording_of
 from kg2rules.report.predictions import prediction_items
 from kg2rules.report.rules import rule_items
 from kg2rules.report.svg import STYLE
@@ -51,7 +51,7 @@ def report_html(store: Store) -> str:
     items = prediction_items(store, prediction_ids, wording, concept_names(store))
     shown = {rule["id"] for rule in rules}
     predictions = _fitting("predictions", items, lambda item: cards.prediction(item, shown))
-    predictions.sort(key=lambda item: item["id"])
+    predictions.sort(key=lambda item: (item["id"] < 0, abs(item["id"])))
     concepts = _fitting("concepts", islice(concept_items(store, wording), CONCEPTS), cards.concept)
 
     script = _asset("page.js")
@@ -76,11 +76,11 @@ def _chosen_predictions(store: Store, rules: list[int]) -> list[int]:
         f"""WITH wanted(Pred, priority) AS (
             (SELECT Pred, 0 FROM prediction ORDER BY Pred LIMIT 100)
             UNION ALL (SELECT Pred, 1 FROM (SELECT Pred FROM path UNION SELECT Pred FROM about)
-                ORDER BY Pred LIMIT 200)
+                ORDER BY abs(Pred) LIMIT 200)
             UNION ALL (SELECT Pred, 2 FROM prediction ORDER BY Pred LIMIT {TOP})
             UNION ALL SELECT Pred, 2 + row_number() OVER (PARTITION BY Rule ORDER BY Pred) AS n
                 FROM derives WHERE {among("Rule", rules)} QUALIFY n <= {2 + EXAMPLES})
-        SELECT Pred FROM wanted SEMI JOIN prediction USING (Pred)
+        SELECT Pred FROM wanted SEMI JOIN {links(store)} USING (Pred)
         GROUP BY Pred ORDER BY min(priority), Pred LIMIT {PREDICTIONS}""",
     )
     return [number for (number,) in rows]
@@ -100,7 +100,7 @@ def _fitting(section: str, items: Iterable[Item], card: Callable[[Item], str]) -
 def _richness(prediction: Item) -> tuple:
     """Which prediction makes the best example: all three explanations, and a rule of some size."""
     kinds = bool(prediction["paths"]) + bool(prediction["concepts"])
-    return kinds, -abs(len(prediction["facts"]) - 3), -prediction["id"]
+    return prediction["id"] > 0, kinds, -abs(len(prediction["facts"]) - 3), -prediction["id"]
 
 
 def _overview(store: Store, wording: Wording) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from kg2rules.datalog.store import Store
 from kg2rules.encoders.graph import RDF_TYPE, Triple
-from kg2rules.report.content import Item, among, grouped, phrase, select
+from kg2rules.report.content import Item, among, grouped, links, optional, phrase, select
 from kg2rules.report.drawing import sketch
 from kg2rules.report.svg import render
 from kg2rules.report.wording import Wording
@@ -29,7 +29,8 @@ def prediction_items(
 ) -> Iterator[Item]:
     """These predictions, in the order given."""
     chosen = among("Pred", ids)
-    rows = grouped(select(store, f"SELECT Pred, S, P, O, Score FROM prediction WHERE {chosen}"))
+    rows = grouped(select(store, f"FROM {links(store)} WHERE {chosen}"))
+    fidelity, no_path = (grouped(optional(store, name)) for name in ("path_fidelity", "no_path"))
     rules = grouped(
         select(
             store,
@@ -100,6 +101,8 @@ def prediction_items(
                 for path, route in zip(paths, routes, strict=False)
             ],
             "more_paths": len(paths) - len(routes),
+            "fidelity": next(iter(fidelity[number]), None),
+            "no_path": " ".join(reason for (reason,) in no_path[number]),
             "concepts": [(c, concept_names.get(c, ""), concepts[c]) for c in sorted(concepts)],
             "drawing": Markup(render(nodes, edges, f"The facts behind prediction {number}", False)),
         }
