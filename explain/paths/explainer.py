@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from kg2rules.encoders.graph import RDF_TYPE, Graph, Ids, Triple
+from kg2rules.encoders.coding import Coding
+from kg2rules.encoders.graph import Graph, Ids
 from kg2rules.errors import InputError
 from kg2rules.explain.paths.adapters import Adapter, Verdict
 from kg2rules.explain.paths.computation_graph import ComputationGraph, Neighbours
@@ -26,7 +27,7 @@ class Explainer:
     def __init__(
         self, model: Adapter, graph: Graph, settings: PathSettings, draw: Draw | None = None
     ) -> None:
-        self.model, self.names = model, graph.entities
+        self.model, self.coding = model, Coding(model.vocabulary, graph)
         self.display = Display(dict(graph.prefixes), draw)
         self.limit = settings.max_length or model.longest
         self.settings = replace(settings, max_length=self.limit)
@@ -75,9 +76,8 @@ class Explainer:
     def _explain(self, link: Ids) -> PathExplanation:
         own = self.neighbours.row(link)
         score, against, possible = self._verdict_without(link, own)
-        result = PathExplanation(
-            *self._named(link), score, (), known=len(own) > 0, display=self.display
-        )
+        (named,) = self.coding.names(link[None])
+        result = PathExplanation(*named, score, (), known=len(own) > 0, display=self.display)
         if link[0] == link[2]:
             return replace(result, reason="A path joins two entities, and this fact has one.")
         if not possible:
@@ -87,12 +87,13 @@ class Explainer:
             return replace(result, reason=self._obstacle(link))
         mask = self.mask(link, graph, against)
         arcs, costs = best_paths(graph, mask, self.settings.top)
-        weights, facts = expit(mask).round(3), self.model.graph.facts
+        weights = expit(mask).round(3)
+        facts, entities = self.model.graph.facts, self.coding.graph.entities
         paths = tuple(
             Path(
                 round(1 / (1 + cost), 3),
-                tuple(map(self._named, facts[graph.rows[path // 2]])),
-                tuple(self.names[e] for e in graph.entities[[SOURCE, *graph.heads[path]]]),
+                tuple(self.coding.names(facts[graph.rows[path // 2]])),
+                tuple(entities[e] for e in graph.entities[[SOURCE, *graph.heads[path]]]),
                 tuple(weights.ravel()[path].tolist()),
                 result.link,
                 self.display,
@@ -107,7 +108,13 @@ class Explainer:
             score_only_paths=self._score_on(link, rows),
             score_without_paths=self._verdict_without(link, np.concatenate([own, rows])).score,
             against=against,
-            mask={self._named(facts[graph.rows[i]]): float(weights[i].max()) for i in heaviest},
+            mask=dict(
+                zip(
+                    self.coding.names(facts[graph.rows[heaviest]]),
+                    weights[heaviest].max(axis=1).tolist(),
+                    strict=True,
+                )
+            ),
         )
 
     def _verdict_without(self, link: Ids, rows: Ids) -> Verdict:
@@ -125,9 +132,3 @@ class Explainer:
         if length > self.limit:
             return f"The shortest has {length} facts, and the length limit is {self.limit}."
         return "Pruning cut them all. Raise the limit on degrees, or lower the k of the k-core."
-
-    def _named(self, fact: Ids) -> Triple:
-        kind, name = self.model.vocabulary.keys[fact[1]]
-        if kind == "class":
-            return self.names[fact[0]], RDF_TYPE, name
-        return self.names[fact[0]], name, self.names[fact[2]]

@@ -15,7 +15,7 @@ from kg2rules.errors import InputError
 from kg2rules.gnn.rgcn import network
 from kg2rules.gnn.rgcn.model import RGCN, require_cpu
 from kg2rules.gnn.settings import Training
-from kg2rules.gnn.splits import Split
+from kg2rules.gnn.task import Task
 
 _LOG = logging.getLogger(__name__)
 _BASES = 4
@@ -25,40 +25,36 @@ _BATCH = 2048  # facts a step, at most
 _RIVALS = 256  # entities that each fact is ranked against
 
 
-def train_rgcn(graph: Graph, split: Split, settings: Training) -> RGCN:
-    """Learn and validate the split's relations; ``split.graph`` has the entities of ``graph``."""
+def train_rgcn(graph: Graph, task: Task, settings: Training) -> RGCN:
+    """Learn and validate the task's relations; ``task.graph`` has the entities of ``graph``."""
     require_cpu(settings.device)
-    is_link, held = split.positives[:, 0] != split.positives[:, 2], split.validation.facts
-    validation = replace(split.validation, facts=held[held[:, 0] != held[:, 2]])
-    if not is_link.any() or not len(validation.facts):
+    is_link = task.positives[:, 0] != task.positives[:, 2]
+    if not is_link.any():
         raise InputError(
-            "An R-GCN predicts relations between two entities, and there are too few of those to"
-            " learn from and to validate on. An MGNN also predicts classes."
+            "An R-GCN predicts relations between two entities, and there are none to learn from."
+            " An MGNN also predicts classes."
         )
-    split = replace(split, positives=split.positives[is_link], rows=split.rows[is_link])
-    targets = tuple(np.unique(split.positives[:, 1]).tolist())
-    model = RGCN(split.vocabulary, tuple(graph.entities), targets, _descend(split, settings))
-    scorer = model.on_coded(split.validation_graph)
-    model.calibration, model.threshold, model.validation = validation.assess(
-        scorer, model.vocabulary
-    )
+    task = replace(task, positives=task.positives[is_link], rows=task.rows[is_link])
+    targets = tuple(np.unique(task.positives[:, 1]).tolist())
+    model = RGCN(task.vocabulary, tuple(graph.entities), targets, _descend(task, settings))
+    task.validation.calibrate(model, model.on_coded(task.validation_graph))
     return model
 
 
-def _descend(split: Split, settings: Training) -> network.Tensors:
+def _descend(task: Task, settings: Training) -> network.Tensors:
     """AdamW, at a rate that rises over a tenth of the steps (or seconds) and then falls to 0."""
-    vocabulary, positives, rows = split.vocabulary, split.positives, split.rows
+    vocabulary, positives, rows = task.vocabulary, task.positives, task.rows
     random = torch.Generator().manual_seed(settings.seed)
     layers, width = settings.layers or 2, settings.width or 32
     width += width % 2  # the decoder reads complex numbers
-    tensors = _initial(network.shapes(vocabulary, split.graph.size, layers, width, _BASES), random)
-    wiring = network.Wiring.of(split.graph, len(vocabulary.relations))
+    tensors = _initial(network.shapes(vocabulary, task.graph.size, layers, width, _BASES), random)
+    wiring = network.Wiring.of(task.graph, len(vocabulary.relations))
     optimiser = torch.optim.AdamW(tensors.values(), weight_decay=_DECAY, fused=True)
     # Facts of the graph are hidden while they are asked for, so a batch must leave most in place.
     batch = min(_BATCH, len(positives) // 5 + 1 if (rows >= 0).any() else len(positives))
     steps = settings.steps or min(_MAX_STEPS, _EPOCHS * len(positives) // batch)
     # Embeddings could memorise the validation facts, so those send no messages. Row -1 is spare.
-    visible = np.append(split.validation_graph.holds(split.graph.facts), True)
+    visible = np.append(task.validation_graph.holds(task.graph.facts), True)
     started = reported = time.perf_counter()
     for step in range(steps):
         now = time.perf_counter()
@@ -69,11 +65,11 @@ def _descend(split: Split, settings: Training) -> network.Tensors:
         chosen = torch.randperm(len(positives), generator=random)[:batch].numpy()
         weights = torch.tensor(visible, dtype=torch.float32)[:, None].repeat(1, 2)
         weights[rows[chosen]] = 0
-        kept = torch.rand(split.graph.size, width, generator=random) >= _DROPOUT
+        kept = torch.rand(task.graph.size, width, generator=random) >= _DROPOUT
         vectors = network.encode(
             tensors, wiring, tensors["embeddings"] * kept / (1 - _DROPOUT), weights
         )
-        loss = _loss(tensors, vectors, positives[chosen], split.validation.known, random)
+        loss = _loss(tensors, vectors, positives[chosen], task.known, random)
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(tensors.values(), 1)

@@ -3,19 +3,16 @@
 import logging
 import os
 import time
-import warnings
 from collections.abc import Iterable
-from functools import cache
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from kg2rules.api.models import load_model, read_for, warn
 from kg2rules.datalog.store import Store
+from kg2rules.encoders.coding import Coding
 from kg2rules.encoders.graph import RDF_TYPE, Graph, Ids, Triple
-from kg2rules.encoders.names import Prefixes, expand, local_name, resolve
+from kg2rules.encoders.names import Prefixes, expand, local_name
 from kg2rules.encoders.reading import Source, read_graph, read_triples
-from kg2rules.encoders.vocabulary import Vocabulary
-from kg2rules.errors import InputError, Kg2RulesWarning
+from kg2rules.errors import InputError
 from kg2rules.explain.paths.adapters import adapt
 from kg2rules.explain.paths.explainer import Explainer
 from kg2rules.explain.paths.facts import write_paths
@@ -64,10 +61,9 @@ def explain_paths(
     The model is one of ours, its file, or a torch model that follows ``LinkModel``.
     """
     if isinstance(model, str | os.PathLike):
-        from kg2rules.api.models import load_model
-
         model = load_model(model)
-    graph, triples = read_graph(graph), read_triples(links)
+    graph = read_for(model, graph).graph if isinstance(model, Predictor) else read_graph(graph)
+    triples = read_triples(links)
     if not triples:
         raise InputError("There are no links to explain. Give (subject, relation, object) triples.")
     if store is None:
@@ -110,10 +106,13 @@ def _explain(
     # A user's model may predict relations that the graph has no fact of.
     asked = {expand(relation, graph.prefixes) for _, relation, _ in links}
     asked -= {RDF_TYPE, *map(local_name, graph.relations)}
-    adapter = adapt(model, graph, asked, settings.hops)
-    coded = _code(links, adapter.vocabulary, graph)
+    explainer = Explainer(adapt(model, graph, asked, settings.hops), graph, settings, _draw)
+    coded = [_code(explainer.coding, link) for link in links]
     wanted = [link for link in coded if not isinstance(link, PathExplanation)]
-    explainer = Explainer(adapter, graph, settings, _draw)
+    if unknown := [link.reason for link in coded if isinstance(link, PathExplanation)]:
+        if not wanted:
+            raise InputError(unknown[0])
+        warn(f"{len(unknown):,} of {len(links):,} links cannot be scored. {unknown[0]}")
     found: list[PathExplanation] = []
     reported = time.perf_counter()
     for first in range(0, len(wanted), _BATCH):
@@ -125,36 +124,12 @@ def _explain(
     return PathExplanations(c if isinstance(c, PathExplanation) else next(done) for c in coded)
 
 
-def _code(links: list[Triple], vocabulary: Vocabulary, graph: Graph) -> list[Ids | PathExplanation]:
-    """Each link in numbers; or, if it has an unknown name, an explanation that says so."""
-    known = {
-        "entity": graph.entity_ids,
-        "relation": {name: vocabulary.ids["relation", name] for name in vocabulary.relations},
-        "class": {name: vocabulary.ids["class", name] for name in vocabulary.classes},
-    }
-    known["relation"][RDF_TYPE] = -1
-
-    @cache
-    def number(kind: str, name: str) -> int:
-        return known[kind][resolve(name, known[kind], graph.prefixes, kind)]
-
-    def code(s: str, p: str, o: str) -> Ids | PathExplanation:
-        try:
-            subject, relation = number("entity", s), number("relation", p)
-            if relation < 0:
-                return np.array([subject, number("class", o), subject], np.int32)
-            return np.array([subject, relation, number("entity", o)], np.int32)
-        except InputError as error:
-            return PathExplanation(s, p, o, None, (), reason=str(error))
-
-    coded = [code(*link) for link in links]
-    unknown = [link.reason for link in coded if isinstance(link, PathExplanation)]
-    if len(unknown) == len(coded):
-        raise InputError(unknown[0])
-    if unknown:
-        message = f"{len(unknown):,} of {len(coded):,} links cannot be scored. {unknown[0]}"
-        warnings.warn(message, Kg2RulesWarning, stacklevel=4)
-    return coded
+def _code(coding: Coding, link: Triple) -> Ids | PathExplanation:
+    """The link in numbers; or, if it has an unknown name, an explanation that says so."""
+    try:
+        return coding.fact(*link)
+    except InputError as error:
+        return PathExplanation(*link, None, (), reason=str(error))
 
 
 def _draw(facts: Iterable[Triple], link: Triple, prefixes: Prefixes) -> str:

@@ -14,7 +14,7 @@ from kg2rules.gnn.rgcn.kernels import messages
 from kg2rules.gnn.rgcn.model import RGCN
 from kg2rules.gnn.rgcn.training import train_rgcn
 from kg2rules.gnn.settings import Training
-from kg2rules.gnn.splits import Split
+from kg2rules.gnn.task import Task
 
 # People like the books of their own club. Two in seven of those facts are left out.
 LIKES = [(f"p{p}", "likes", f"b{b}") for p in range(30) for b in range(30) if p % 5 == b % 5]
@@ -29,8 +29,8 @@ CODED = VOCABULARY.encode(GRAPH)
 
 
 def trained(targets=(0,), **settings):
-    split = Split.of(VOCABULARY, CODED, np.array(targets), seed=0)
-    return train_rgcn(GRAPH, split, Training(**settings))
+    task = Task.of(VOCABULARY, CODED, np.array(targets), seed=0)
+    return train_rgcn(GRAPH, task, Training(**settings))
 
 
 @pytest.fixture(scope="module")
