@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -88,6 +89,8 @@ class Explainer:
         mask = self.mask(link, graph, against)
         arcs, costs = best_paths(graph, mask, self.settings.top)
         weights = expit(mask).round(3)
+        heavy = [weights.ravel()[path].min() >= self.settings.min_weight for path in arcs[1:]]
+        arcs, costs = list(compress(arcs, [True, *heavy])), costs[[True, *heavy]]
         facts, entities = self.model.graph.facts, self.coding.graph.entities
         paths = tuple(
             Path(

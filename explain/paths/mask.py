@@ -14,7 +14,8 @@ from kg2rules.explain.paths.settings import PathSettings
 Probe = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 _REWARDED = 5  # paths in the path loss
-_START = 2.0  # weights start near 1, where the model works as it was trained
+_START = 2.0  # weights start near 1
+_BISECTIONS = 6
 _SINK = 3.5  # how fast an edge falls behind the path that the model needs most
 _LIFT = 2.5  # how fast a path rises that stands in for a deleted one
 
@@ -67,11 +68,12 @@ def _faithful(
     # Among equals, a maximum should pick one fact, and one of low degree.
     tolls = graph.tolls.reshape(-1, 2).sum(axis=1, keepdims=True)
     mask = np.tile(_START - 0.01 * tolls + random.normal(0, 0.001, tolls.shape), 2)
-    scale = np.finfo(float).tiny
+    scale, slope = np.finfo(float).tiny, _Slope(probe)
     for step in range(settings.steps):
         deleting = step % 2 == 1
         kept = np.tile(expit(mask.max(axis=1, keepdims=True)), 2)
-        gradient = probe(1 - kept if deleting else kept)[1].sum(axis=1).repeat(2)
+        gradient = slope.without(kept) if deleting else slope.at(kept)
+        gradient = gradient.sum(axis=1).repeat(2)
         scale = max(scale, np.abs(gradient).max())
         pull = gradient / scale
         with np.errstate(divide="ignore"):
@@ -83,6 +85,43 @@ def _faithful(
         change = prediction + settings.alpha * reward - settings.beta
         mask += settings.learning_rate * change.reshape(mask.shape)
     return mask
+
+
+class _Slope:
+    """The model's gradient, taken where it has one.
+
+    A saturated model is flat near weight 1, and a dead one near 0. So all weights are scaled by a
+    level, found once by bisection, at which the logit is on its way from the one to the other.
+    """
+
+    def __init__(self, probe: Probe) -> None:
+        self.probe, self.level, self.rise = probe, 1.0, 0.0
+        self.last: np.ndarray | None = None
+
+    def at(self, weights: np.ndarray) -> np.ndarray:
+        """The gradient with these weights; where the model is flat, the last one that it gave."""
+        weights = weights / weights.max()
+        logit, gradient = self.probe(self.level * weights)
+        if self.last is None:
+            bottom = self.probe(0 * weights)[0]
+            self.rise, low, high = logit - bottom, 0.0, 1.0
+            for _ in range(_BISECTIONS):
+                if self._is_steep(gradient, weights):
+                    break
+                too_high = (logit - bottom) / self.rise > 0.5
+                low, high = (low, self.level) if too_high else (self.level, high)
+                self.level = (low + high) / 2
+                logit, gradient = self.probe(self.level * weights)
+        if self.last is None or self._is_steep(gradient, weights):
+            self.last = gradient
+        return self.last
+
+    def without(self, weights: np.ndarray) -> np.ndarray:
+        """The gradient with each fact deleted as far as it has weight."""
+        return self.probe(self.level * (1 - weights))[1]
+
+    def _is_steep(self, gradient: np.ndarray, weights: np.ndarray) -> bool:
+        return self.level * np.abs(gradient * weights).sum() >= abs(self.rise) / 2
 
 
 def _spread(paths: list[Ids], values: list[float], arcs: int) -> np.ndarray:

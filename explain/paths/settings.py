@@ -24,6 +24,7 @@ class PathSettings:
     """The defaults follow the model; ``PathSettings.paper()`` gives PaGE-Link as published."""
 
     top: int = 5  # paths per link
+    min_weight: float = 0.0  # after the first, leave out paths that have a lighter edge
     max_length: int | None = None  # facts per path; None: as far as the model can see
     hops: int = 2  # rounds of messages in a user's model; ours know their own
     max_degree: int | None = None  # no path passes through an entity with more facts
@@ -45,7 +46,7 @@ class PathSettings:
                 raise InputError(
                     f"{name} must be a whole number from {least} to {most:,}, not {value!r}."
                 )
-        for name in ("learning_rate", "alpha", "beta"):
+        for name in ("min_weight", "learning_rate", "alpha", "beta"):
             value = getattr(self, name)
             if not isinstance(value, int | float) or not 0 <= value < math.inf:
                 raise InputError(f"{name} must be a number, 0 or more, not {value!r}.")

@@ -89,8 +89,8 @@ def explain_top_predictions(model: Predictor, graph: Graph, store: Store, seed: 
 
     That number depends on the size of the graph alone, and bounds the work.
     """
-    settings = PathSettings(top=3, seed=seed)
-    work = settings.steps * (_CALL + min(len(graph), 2 * settings.max_facts)) + len(graph)
+    settings = PathSettings(top=3, min_weight=0.2, seed=seed)
+    work = (settings.steps + 3) * (_CALL + min(len(graph), 2 * settings.max_facts)) + len(graph)
     count = max(_BUDGET // work, min(_WANTED, _STRETCHED_BUDGET // work), 1)
     with store.reading():
         best = "SELECT S, P, O FROM prediction WHERE P != ? AND S != O ORDER BY Pred LIMIT ?"

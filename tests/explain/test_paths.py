@@ -64,6 +64,17 @@ def test_the_scale_of_the_logit_does_not_matter(gain):
     assert explain(Walker(*MODEL.steps, gain=gain, bias=0)).paths[0].edges == USED
 
 
+@pytest.mark.parametrize("edge", [0.02, 0.3, 0.8])
+def test_a_model_that_is_flat_on_both_sides_of_a_steep_rise_is_followed(edge):
+    counter = Walker(*MODEL.steps, gain=1, bias=-edge)
+    found = explain(lambda *inputs: 10 * (20 * counter(*inputs)).clamp(0, 1) - 5)
+    assert found.paths[0].edges == USED
+
+
+def test_paths_that_the_model_ignores_can_be_left_out():
+    assert [path.edges for path in explain(min_weight=0.2).paths] == [USED]
+
+
 def test_the_published_settings_barely_move_the_mask():
     [found] = explain_paths(MODEL, GRAPH, [LINK], PathSettings.paper())
     [start] = explain_paths(MODEL, GRAPH, [LINK], PathSettings.paper(steps=0))
