@@ -21,12 +21,9 @@ def open_molecules(path: PathLike) -> Table | None:
     if not table.header:
         return None
     start, width = table.header[0], filled_width(table.header[1])
-    is_row = any(
-        filled_width(cells) >= max(width, 2) if line < start else _smiles_column(cells)
-        for line, cells in table.sample
-        if line != start
-    )
-    return None if is_row else table
+    above = sum(line < start and filled_width(cells) >= width > 1 for line, cells in table.sample)
+    mentions = sum(_smiles_column(cells) is not None for _, cells in table.sample)
+    return table if above < 2 and mentions == 1 else None
 
 
 def read_molecules(table: Table, labelling: Labelling) -> GraphSet:

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections import Counter
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from kg2rules.datalog.printer import program_text
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.graphsets.graphset import GraphSet
 from kg2rules.encoders.graphsets.labels import MAX_CLASSES, MIN_GRAPHS
+from kg2rules.encoders.names import shorten
 from kg2rules.errors import InputError, Kg2RulesWarning
 from kg2rules.explain.concepts.analysis import Analysis, Concept
 from kg2rules.explain.concepts.metrics import Level, completeness, measure
@@ -121,7 +123,12 @@ def check_learnable(graphs: GraphSet) -> None:
 
 def learn(graphs: GraphSet, split: Split, settings: ConceptSettings) -> Findings:
     """Train on ``split.train``, and hold out ``split.test``."""
-    logger.info(f"Learning concepts from {len(split.train):,} of {len(graphs):,} graphs.")
+    sizes = Counter(label for label in graphs.labels if label is not None)
+    listed = [
+        f"{shorten(name, graphs.prefixes)} ({count:,})" for name, count in sizes.most_common(5)
+    ]
+    listed += [f"{len(sizes) - 5} more"] * (len(sizes) > 5)
+    logger.info(f"Learning concepts from graphs of the classes {', '.join(listed)}.")
     targets = np.full(len(graphs), -1)
     targets[split.train] = graphs.targets(graphs.classes)[split.train]
     alphabet = Alphabet.of(graphs)

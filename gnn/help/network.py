@@ -25,8 +25,9 @@ from kg2rules.gnn.help.messages import GatedSum
 GRID = 4096
 LAYERS = 2  # in a block
 CODE_WIDTH = 16
-LABEL_WEIGHT = 4.0  # in clustering, of a node's own label
-LEAF_WEIGHT = 7.0  # and of the labels of its leaves, against an embedding about 4 long
+LABEL_WEIGHT = 5.0  # in clustering, of a node's own label
+LEAF_WEIGHT = 7.0  # and of its leaves' labels, against a state about 5 long
+UPPER_LEAF_WEIGHT = 3.0  # above level 1, where many labels already compete for the clusters
 
 Weights = dict[str, Tensor]
 
@@ -131,9 +132,10 @@ class Network:
         own = codes.index_select(0, torch.from_numpy(layout.labels))
         stems, leaves = layout.leaves
         damping = self._column(2 / np.bincount(stems, minlength=len(layout)).clip(2))
-        around = group_sums(own[leaves], stems, len(layout)) * damping
+        weight = UPPER_LEAF_WEIGHT if level else LEAF_WEIGHT
+        around = weight * damping * group_sums(own[leaves], stems, len(layout))
         inner = states.detach().index_fill(0, torch.from_numpy(leaves), 0)
-        return snap(torch.hstack([inner, LABEL_WEIGHT * own, LEAF_WEIGHT * around])).numpy()
+        return snap(torch.hstack([inner, LABEL_WEIGHT * own, around])).numpy()
 
     def _block(self, level: int, states: Tensor, layout: Layout) -> Tensor:
         degrees = layout.degrees.clip(1)

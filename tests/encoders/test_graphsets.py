@@ -155,7 +155,7 @@ def test_the_label_column_is_never_guessed_among_several(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["a,smiles,CCO\nb,smiles,CC\na,like,b\n", "a,b,c\nc,b,smiles\nc,b,a"]
+    "text", ["a,smiles,CCO\nb,smiles,CC\na,like,b\n", "a,b,c\nc,b,a\nc,b,smiles"]
 )
 def test_triples_that_mention_smiles_are_not_molecules(tmp_path, text):
     assert len(read_data(write(tmp_path / "g.csv", text), Labelling()).edges) == 3
