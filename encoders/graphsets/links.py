@@ -49,33 +49,28 @@ def _rivals(cutter: Surroundings, link: Triple, random: np.random.Generator) -> 
         reached = np.union1d(reached, cutter.neighbours(some))
     anywhere = random.integers(len(graph.entities), size=TRIES)
     if p == RDF_TYPE:
-        alike = [
-            e
-            for e in random.permutation(reached)[:200]
-            if cutter.kinds[e][:1] == cutter.kinds[source][:1]
-        ]
-        others = (e for e in [*alike[: TRIES // 2], *anywhere] if o not in cutter.kinds[e])
+        near, first_tag = random.permutation(reached)[:200].tolist(), cutter.kind(source)[:1]
+        alike = [e for e in near if cutter.kind(e)[:1] == first_tag][: TRIES // 2]
+        others = (e for e in alike + anywhere.tolist() if o not in cutter.kind(e))
         yield from ((graph.entities[e], p, o) for e in others)
         return
-    edges = graph.edges[
-        graph.edges[:, 1] == (graph.relations.index(p) if p in graph.relations else -1)
-    ]
-    known = {source, *edges[edges[:, 0] == source, 2].tolist()}
-    pools: list[Ids] = [np.intersect1d(reached, edges[:, 2]), edges[:, 2], reached, anywhere]
+    known, usual = {source, *cutter.objects(source, p)}, cutter.range(p)
+    pools: list[Ids] = [reached[np.isin(reached, usual)], usual, reached, anywhere]
     for pool, count in zip(pools, [TRIES - 3, 2, 1, TRIES], strict=True):
         drawn = random.choice(pool, min(len(pool), 4 * count), replace=False).tolist()
         yield from islice(((s, p, graph.entities[e]) for e in drawn if e not in known), count)
 
 
 def _enclosing(cutter: Surroundings, link: Triple, label: str) -> Member:
+    """The ends are tagged with their roles, and with what is asked of them."""
     graph, (s, p, o) = cutter.graph, link
     source = graph.entity_ids[s]
     if p == RDF_TYPE:
-        nodes, roles = cutter.around(source), [(source, f"would-be {local_name(o)}")]
+        nodes, roles = cutter.around(source), {source: ("subject", f"{local_name(o)}?")}
     else:
-        target, relation = graph.entity_ids[o], local_name(p)
+        target, question = graph.entity_ids[o], f"{local_name(p)}?"
         nodes = cutter.between(source, target)
-        roles = [(target, f"{relation} object"), (source, f"{relation} subject")]
-    kinds = {node: (role, *cutter.kinds[node]) for node, role in roles}
+        roles = {target: ("object", question), source: ("subject", question)}
+    kinds = {node: (*role, *cutter.kind(node)) for node, role in roles.items()}
     name = " ".join(shorten(term, graph.prefixes) for term in link)
     return cutter.member(name, label, nodes, kinds)

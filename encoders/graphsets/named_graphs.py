@@ -32,6 +32,6 @@ def from_named_graphs(dataset: Mapping[str, Graph], labelling: Labelling) -> Gra
         graph = Graph.from_triples(triples, literals) if name in whole.entity_ids else whole
         entities, relations = graph.entities, graph.relations
         edges = [(entities[s], relations[p], entities[o]) for s, p, o in graph.edges.tolist()]
-        nodes = dict(zip(entities, entity_kinds(graph), strict=True))
+        nodes = dict(zip(entities, map(entity_kinds(graph), range(len(entities))), strict=True))
         members.append(Member(name, label, nodes, edges))
     return GraphSet.of(members, directed=True, prefixes=prefixes)

@@ -48,7 +48,7 @@ def neighbourhoods(graph: Graph, labelling: Labelling) -> GraphSet:
     members = []
     for entity in entities:
         centre = graph.entity_ids[entity]
-        kind = (CENTRE, *(t for t in cutter.kinds[centre] if label != RDF_TYPE or t not in hidden))
+        kind = (CENTRE, *(t for t in cutter.kind(centre) if label != RDF_TYPE or t not in hidden))
         members.append(
             cutter.member(entity, labels.get(entity), cutter.around(centre), {centre: kind})
         )

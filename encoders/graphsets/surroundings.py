@@ -1,6 +1,7 @@
 """Small subgraphs of a knowledge graph: around an entity, or between the ends of a link."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 
 import numpy as np
 
@@ -12,30 +13,51 @@ MAX_NODES = 24  # in one subgraph
 MAX_HUB = 2000  # arcs; the paths of a link are not sought beyond an entity with more
 
 
-def entity_kinds(graph: Graph) -> list[Kind]:
-    """For each entity, its classes and its literal values."""
-    kinds: list[Kind] = [()] * len(graph.entities)
-    for entity, c in graph.types.tolist():
-        kinds[entity] += (graph.classes[c],)
-    for entity, p, v in graph.literals.tolist():
-        kinds[entity] += (value_tag(graph.properties[p], literal_text(graph.values[v])),)
-    return kinds
+def entity_kinds(graph: Graph) -> Callable[[int], Kind]:
+    """A function that gives an entity's classes and literal values."""
+    everyone = np.arange(len(graph.entities) + 1)
+    types, literals = (
+        np.searchsorted(rows[:, 0], everyone) for rows in (graph.types, graph.literals)
+    )
+
+    @cache
+    def kind(entity: int) -> Kind:
+        classes = graph.types[types[entity] : types[entity + 1], 1].tolist()
+        values = graph.literals[literals[entity] : literals[entity + 1], 1:].tolist()
+        tags = (value_tag(graph.properties[p], literal_text(graph.values[v])) for p, v in values)
+        return (*(graph.classes[c] for c in classes), *tags)
+
+    return kind
 
 
 class Surroundings:
     """Cuts subgraphs of at most ``MAX_NODES`` entities out of a graph, in a fixed way."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.kinds = graph, entity_kinds(graph)
+        self.graph, self.kind = graph, entity_kinds(graph)
         s, p, o = graph.edges.T.astype(np.int64)
         arcs = np.hstack([[s, 2 * p, o], [o, 2 * p + 1, s]])
         self.degrees = np.bincount(arcs[0], minlength=len(graph.entities))
-        self._arcs = arcs.take(np.lexsort(arcs[::-1]), axis=1)  # node, colour, neighbour
+        order = np.argsort(arcs[0] * 2 * len(graph.relations) + arcs[1], kind="stable")
+        self._arcs = arcs.take(order, axis=1)  # node, colour, neighbour
+        self._ranges: dict[str, Ids] = {}
         self._starts = np.concatenate([[0], np.cumsum(self.degrees)])
 
     def neighbours(self, nodes: Ids) -> Ids:
         """The distinct entities that are linked to any of these."""
         return np.unique(self._from(nodes)[2])
+
+    def objects(self, subject: int, relation: str) -> set[int]:
+        """The entities that the subject has this relation to."""
+        _, colours, neighbours = self._from(np.array([subject]))
+        return set(neighbours[colours == 2 * self._number(relation)].tolist())
+
+    def range(self, relation: str) -> Ids:
+        """The distinct objects of a relation."""
+        if relation not in self._ranges:
+            edges = self.graph.edges
+            self._ranges[relation] = np.unique(edges[edges[:, 1] == self._number(relation), 2])
+        return self._ranges[relation]
 
     def around(self, entity: int, hops: int = 2) -> Ids:
         """The entity, then the nearest first. Relations take turns, so none crowds out the rest."""
@@ -72,9 +94,12 @@ class Surroundings:
         return Member(
             name,
             label,
-            {entities[node]: kinds.get(node, self.kinds[node]) for node in nodes.tolist()},
+            {entities[node]: kinds.get(node, self.kind(node)) for node in nodes.tolist()},
             [(entities[s], relations[colour // 2], entities[o]) for s, colour, o in inside],
         )
+
+    def _number(self, relation: str) -> int:
+        return self.graph.relations.index(relation) if relation in self.graph.relations else -1
 
     def _from(self, nodes: Ids) -> Ids:
         return self._arcs.take(ranges(self._starts, nodes)[0], axis=1)

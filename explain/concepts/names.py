@@ -97,8 +97,10 @@ def _told_apart(
         for rank, concept in enumerate(group):
             shares = {text: count / sizes[concept] for text, count in contexts[concept].items()}
             usual = [text for text, share in shares.items() if share > 0.5]
+            start = f"{name} {lead}" if usual else f"{name} at times {lead}"
+            usual = usual or [text for text, share in shares.items() if share > 0.1]
             usual.sort(key=lambda text: (totals[text] / sizes[group].sum() - shares[text], text))
-            options = [f"{name} {lead}{' and '.join(usual[:n])}" for n in (1, 2) if usual]
+            options = [start + " and ".join(usual[:n]) for n in (1, 2) if usual]
             if len(group) == 1 or (rank == 0 and level.sizes[commonest[concept]] > 1):
                 options.insert(0, name)
             free = (option for option in [*options, name] if option not in names.values())
@@ -141,7 +143,9 @@ def _counted(name: str, count: int) -> str:
 
 
 def _relation(colour: int, alphabet: Alphabet) -> str:
-    return local_name(alphabet.relation(colour))
+    """The last part of its name, which may be a path as well as an IRI."""
+    name = local_name(alphabet.relation(colour))
+    return name.rpartition("/")[2] or name
 
 
 def _listed(items: list[str], separator: str) -> str:

@@ -240,4 +240,4 @@ def test_links_are_enclosed_by_their_short_paths_and_rivals_are_neither_known_no
         if p != RDF_TYPE:
             on_paths = {node for path in nx.all_simple_paths(plain, s, o, 3) for node in path}
             assert set(nodes) <= on_paths and len(nodes) == min(len(on_paths), MAX_NODES)
-            assert (nodes[s][0], nodes[o][0]) == ("next subject", "next object")
+            assert (nodes[s][:2], nodes[o][:2]) == (("subject", "next?"), ("object", "next?"))
