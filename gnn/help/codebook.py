@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 from kg2rules.encoders.graph import Ids
 from kg2rules.gnn.help.layout import Layout, of_parents
 
-TOLERANCE = 0.01  # closer centroids differ by rounding only; embeddings are about 4 long
+SPARE = 2  # there are at most this many times as many centroids as concepts are allowed
+TOLERANCE = 0.01  # closer centroids differ by rounding only; embeddings are about 5 long
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +28,39 @@ class Codebook:
         return _with_leaves(layout, concepts, self.takes_leaves)
 
     @classmethod
-    def grow(
+    def fit(
         cls,
         points: np.ndarray,
         layout: Layout,
-        centroids: np.ndarray,
+        clusters: int,
         purity: float,
+        starts: int,
+        random: np.random.Generator,
+    ) -> "Codebook":
+        """At most ``clusters`` concepts, from the best of so many ``starts`` of k-means.
+
+        Equal points count as the root of their number, so that rare groups get centroids too.
+        """
+        from sklearn.cluster import KMeans
+
+        keys = np.round(points * 256) @ random.integers(2**30, size=points.shape[1])
+        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        if len(firsts) <= SPARE * clusters:  # growing alone may leave few enough, and mixes nothing
+            grown = cls._grow(points, layout, points[firsts], purity)
+            used, concepts = np.unique(grown.concepts, return_inverse=True)
+            if len(used) <= clusters:
+                return cls(
+                    grown.centroids,
+                    concepts,
+                    np.pad(grown.takes_leaves[used], (0, len(firsts) - len(used))),
+                )
+        search = KMeans(clusters, n_init=starts, max_iter=20, random_state=random.integers(2**31))
+        search.fit(points[firsts], sample_weight=np.sqrt(counts))
+        return cls._grow(points, layout, search.cluster_centers_, purity)
+
+    @classmethod
+    def _grow(
+        cls, points: np.ndarray, layout: Layout, centroids: np.ndarray, purity: float
     ) -> "Codebook":
         """Let concepts grow from clusters, wherever one shape then has ``purity`` of the nodes."""
         size = len(centroids)
@@ -52,20 +80,6 @@ class Codebook:
         while (joined := _join(layout, nearest, groups, settled, tried, purity)) is not None:
             groups = joined
         return cls(centroids, groups, takes_leaves)
-
-
-def k_means(
-    points: np.ndarray, clusters: int, starts: int, random: np.random.Generator
-) -> np.ndarray:
-    """Equal points count as the root of their number, so that rare groups get centroids too."""
-    from sklearn.cluster import KMeans
-
-    keys = np.round(points * 256) @ random.integers(2**30, size=points.shape[1])
-    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-    if len(firsts) <= clusters:
-        return points[firsts]
-    search = KMeans(clusters, n_init=starts, max_iter=20, random_state=random.integers(2**31))
-    return search.fit(points[firsts], sample_weight=np.sqrt(counts)).cluster_centers_
 
 
 def _nearest(points: np.ndarray, centroids: np.ndarray) -> Ids:

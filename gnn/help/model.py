@@ -8,7 +8,7 @@ import torch
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.gnn.help.alphabet import Alphabet, CodedSet
-from kg2rules.gnn.help.codebook import Codebook
+from kg2rules.gnn.help.codebook import SPARE, Codebook
 from kg2rules.gnn.help.layout import Layout
 from kg2rules.gnn.help.network import CODE_WIDTH, Architecture, Network, Pooling, snap
 from kg2rules.gnn.model_file import ModelFile
@@ -92,9 +92,9 @@ class Help:
             size, width = len(file.tensors[f"{level}.centroids"]), architecture.width
             centroids = tensor(f"{level}.centroids", (size, width + 2 * CODE_WIDTH), "float32")
             concepts = tensor(f"{level}.concepts", (size,), "int64")
-            _require(
-                0 <= concepts.min() <= concepts.max() < size <= architecture.clusters, "concept"
-            )
+            end = min(size, architecture.clusters)
+            _require(0 <= concepts.min() <= concepts.max() < end, "concept")
+            _require(size <= SPARE * architecture.clusters, "number of centroids")
             takes_leaves = tensor(f"{level}.takes_leaves", (size,), "bool")
             codebooks.append(Codebook(centroids, concepts, takes_leaves))
         return cls(architecture, alphabet, classes, weights, codebooks)

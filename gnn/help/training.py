@@ -18,7 +18,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 from kg2rules.encoders.graph import Ids
 from kg2rules.errors import InputError
 from kg2rules.gnn.help.alphabet import Alphabet, CodedSet
-from kg2rules.gnn.help.codebook import Codebook, k_means
+from kg2rules.gnn.help.codebook import Codebook
 from kg2rules.gnn.help.layout import Layout
 from kg2rules.gnn.help.model import MAX_CLUSTERS, MAX_LEVELS, Help
 from kg2rules.gnn.help.network import CODE_WIDTH, Architecture, Network, Pooling, group_means
@@ -171,8 +171,8 @@ def _fit_codebooks(
     states, codebooks = network.embed(layout), []
     for level in range(settings.levels):
         points = network.points(level, states, layout)
-        centroids = k_means(points, settings.clusters, starts, random)
-        codebooks.append(Codebook.grow(points, layout, centroids, settings.purity))
+        limits = settings.clusters, settings.purity, starts
+        codebooks.append(Codebook.fit(points, layout, *limits, random))
         pooling = Pooling.of(layout, codebooks[-1].assign(points, layout))
         states, layout = network.lift(level, states, pooling), pooling.upper
     return codebooks

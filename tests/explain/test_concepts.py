@@ -94,7 +94,7 @@ def test_plain_shapes_get_their_usual_names():
 def test_the_planted_motifs_become_concepts():
     graphs = hierarchical(400)
     split = random_split(graphs.targets(graphs.classes), 0)
-    found = learn(graphs, split, ConceptSettings(steps=100, clusters=64))
+    found = learn(graphs, split, ConceptSettings(steps=100))
     edges = {c.name: len(c.shapes[0].edges) for c in found.concepts if c.level == 1}
     assert (edges["house"], edges["5-clique"], edges["triangle"]) == (6, 10, 3)
     assert found.levels[0].conformity == 1 and found.levels[0].mean_size > 2
