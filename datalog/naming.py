@@ -1,7 +1,7 @@
 """Distinct, readable predicates for the names of a graph."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
 
@@ -21,14 +21,20 @@ def predicate_names(names: Sequence[str], reserved: Iterable[str] = ()) -> list[
     """One predicate for each name, all distinct even if names repeat or case is ignored.
 
     A predicate is the last part of its name, with earlier parts where that is not enough:
-    ``foaf_name`` and ``schema_name``. None is reserved or starts with ``new_``.
+    ``foaf_name`` and ``schema_name``. Beside the relation ``author``, the class ``Author`` is
+    ``is_author``. None is reserved or starts with ``new_``.
     """
     taken = Names({*RESERVED, *reserved})
-    options = {name: _candidates(name) for name in names}
+    parts = {name: _parts(name) for name in names}
+    small = {found[-1] for found in parts.values() if found[-1][0].islower()}
+    options = {name: _candidates(found, small) for name, found in parts.items()}
     for _ in range(_MAX_PARTS):
-        uses = Counter(candidates[0].lower() for candidates in options.values())
+        rivals = defaultdict(set)  # those with the same longest form gain nothing by growing
         for candidates in options.values():
-            if len(candidates) > 1 and (uses[candidates[0].lower()] > 1 or candidates[0] in taken):
+            rivals[candidates[0].lower()].add(candidates[-1].lower())
+        for candidates in options.values():
+            first = candidates[0]
+            if len(candidates) > 1 and (len(rivals[first.lower()]) > 1 or first in taken):
                 candidates.pop(0)
     return [taken.fresh(options[name][0]) for name in names]
 
@@ -52,13 +58,19 @@ class Names:
         return name
 
 
-def _candidates(name: str) -> list[str]:
-    """The last part of the name, the last two parts, and so on."""
-    parts = [word for part in re.split(r"[/#:]", name) if (word := _ascii(part))] or ["r"]
+def _parts(name: str) -> list[str]:
+    return [word for part in re.split(r"[/#:]", name) if (word := _ascii(part))] or ["r"]
+
+
+def _candidates(parts: list[str], small: set[str]) -> list[str]:
+    """The last part of a name, the last two parts, and so on."""
+    last = parts[-1]
+    if last[0].isupper() and (lowered := last[0].lower() + last[1:]) in small:
+        last = f"is_{lowered}"
     context = [word for part in parts[:-1] for word in part.split("_")]
     context = [word for word in context if word not in _NOISE and re.search("[A-Za-z]", word)]
     sizes = range(min(len(context) + 1, _MAX_PARTS))
-    return [_identifier("_".join([*context[len(context) - n :], parts[-1]])) for n in sizes]
+    return [_identifier("_".join([*context[len(context) - n :], last])) for n in sizes]
 
 
 def _identifier(word: str) -> str:
