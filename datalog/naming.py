@@ -1,7 +1,7 @@
 """Distinct, readable predicates for the names of a graph."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
 
@@ -13,30 +13,32 @@ LEARNED = "new_"  # starts the head of each learned rule
 RESERVED = frozenset({"not", "predicted", "entity", "linked", *TABLES})
 
 _MAX_LENGTH = 60
-_MAX_PARTS = 4
 _NOISE = {"http", "https", "urn", "www", "com", "org", "net", "ns"}
 
 
 def predicate_names(names: Sequence[str], reserved: Iterable[str] = ()) -> list[str]:
     """One predicate for each name, all distinct even if names repeat or case is ignored.
 
-    A predicate is the last part of its name, with earlier parts where that is not enough:
-    ``foaf_name`` and ``schema_name``. Beside the relation ``author``, the class ``Author`` is
-    ``is_author``. None is reserved or starts with ``new_``.
+    A predicate is the last part of its name. Where that is not enough, the earlier word that best
+    sets it apart goes in front: ``foaf_name`` and ``schema_name``. Beside the relation ``author``,
+    the class ``Author`` is ``is_author``. None is reserved or starts with ``new_``.
     """
     taken = Names({*RESERVED, *reserved})
     parts = {name: _parts(name) for name in names}
-    small = {found[-1] for found in parts.values() if found[-1][0].islower()}
-    options = {name: _candidates(found, small) for name, found in parts.items()}
-    for _ in range(_MAX_PARTS):
-        rivals = defaultdict(set)  # those with the same longest form gain nothing by growing
-        for candidates in options.values():
-            rivals[candidates[0].lower()].add(candidates[-1].lower())
-        for candidates in options.values():
-            first = candidates[0]
-            if len(candidates) > 1 and (len(rivals[first.lower()]) > 1 or first in taken):
-                candidates.pop(0)
-    return [taken.fresh(options[name][0]) for name in names]
+    small = {last for _, last in parts.values() if last[0].islower()}
+    rivals: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for name, (context, last) in parts.items():
+        lowered = last[0].lower() + last[1:]
+        stem = f"is_{lowered}" if last != lowered and lowered in small else last
+        rivals[stem.lower() if stem.isupper() else stem[0].lower() + stem[1:]][name] = context
+    stems = {}
+    for stem, group in rivals.items():
+        uses = Counter(word for context in group.values() for word in set(context))
+        for name, context in group.items():
+            telling = [word for word in context[::-1] if uses[word] < len(group) or stem in taken]
+            front = [min(telling, key=uses.__getitem__)] if telling else []
+            stems[name] = _identifier("_".join([*front, stem]))
+    return [taken.fresh(stems[name]) for name in names]
 
 
 class Names:
@@ -58,23 +60,14 @@ class Names:
         return name
 
 
-def _parts(name: str) -> list[str]:
-    return [word for part in re.split(r"[/#:]", name) if (word := _ascii(part))] or ["r"]
-
-
-def _candidates(parts: list[str], small: set[str]) -> list[str]:
-    """The last part of a name, the last two parts, and so on."""
-    last = parts[-1]
-    if last[0].isupper() and (lowered := last[0].lower() + last[1:]) in small:
-        last = f"is_{lowered}"
-    context = [word for part in parts[:-1] for word in part.split("_")]
-    context = [word for word in context if word not in _NOISE and re.search("[A-Za-z]", word)]
-    sizes = range(min(len(context) + 1, _MAX_PARTS))
-    return [_identifier("_".join([*context[len(context) - n :], last])) for n in sizes]
+def _parts(name: str) -> tuple[list[str], str]:
+    """The words before the last part of the name, and that part."""
+    *first, last = [word for part in re.split(r"[/#:]", name) if (word := _ascii(part))] or ["r"]
+    words = [word for part in first for word in part.lower().split("_")]
+    return [word for word in words if word not in _NOISE and not word.isdigit()], last
 
 
 def _identifier(word: str) -> str:
-    word = word.lower() if word.isupper() else word[0].lower() + word[1:]
     if word[0].isdigit() or f"{word}_".lower().startswith(LEARNED):
         word = f"r_{word}"
     return word[:_MAX_LENGTH].rstrip("_")

@@ -54,10 +54,13 @@ def query(
     threads: ThreadsOption = None,
 ) -> None:
     """Ask a store a question in Datalog. With no goal, list what can be asked."""
+    # Collecting, during imports and at exit, would take a quarter of a quick question's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
     from kg2rules.api import querying
     from kg2rules.datalog.engines import Limits
 
-    atexit.register(gc.freeze)  # or collecting at exit takes a fifth of a quick question's time
     format = "json" if json else format
     if goal is None and (rules or engine or cross_check or (without and not export)):
         raise InputError("These options need a goal, such as 'prediction(_,S,P,O,Score)'.")
