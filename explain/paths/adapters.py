@@ -38,6 +38,7 @@ class Adapter(ABC):
     longest: int  # the longest path that the model can see
     hops: int  # how far it sees around a link's ends
     reach = 0  # and around each entity on a path between them
+    exact = False  # whether verdicts are the same on any number of threads
 
     @abstractmethod
     def logit(self, entities: Ids, facts: Ids, link: Ids) -> Callable[[Tensor], Tensor]:
@@ -69,6 +70,8 @@ def adapt(model: Predictor | LinkModel, graph: Graph, asked: Iterable[str], hops
 
 class MGNNAdapter(Adapter):
     """Our MGNN. It has one weight per fact, and no fact ever counts against a link."""
+
+    exact = True
 
     def __init__(self, model: MGNN, graph: Graph) -> None:
         self.model = model

@@ -37,10 +37,11 @@ class Explainer:
     def explain(self, links: Iterable[Ids]) -> list[PathExplanation]:
         """Explain coded links.
 
-        The model sees one link at a time, on one thread: floating-point sums depend on the shapes
-        of tensors and on threads, and a link's paths must not depend on its company.
+        The model sees one link at a time, and floats are added on one thread: their sums depend on
+        the shapes of tensors and on threads, and a link's paths must depend on neither.
         """
-        with using_threads(1), self.model.working(), torch.inference_mode(False), torch.no_grad():
+        threads = using_threads(None if self.model.exact else 1)
+        with threads, self.model.working(), torch.inference_mode(False), torch.no_grad():
             return [self._explain(link) for link in links]
 
     def computation_graph(self, link: Ids) -> ComputationGraph:
@@ -50,7 +51,8 @@ class Explainer:
     def mask(self, link: Ids, graph: ComputationGraph, against: bool = False) -> np.ndarray:
         """The learned logits of the graph's masked facts."""
         random = np.random.default_rng([self.settings.seed, link[0], link[2]])
-        return learn_mask(graph, self.probe(link, graph, against), self.settings, random)
+        with using_threads(1):
+            return learn_mask(graph, self.probe(link, graph, against), self.settings, random)
 
     def probe(self, link: Ids, graph: ComputationGraph, against: bool = False) -> Probe:
         """The logit of the model's verdict as a function of the mask, with its gradient."""

@@ -16,6 +16,7 @@ Probe = Callable[[np.ndarray], tuple[float, np.ndarray]]
 _REWARDED = 5  # paths in the path loss
 _START = 2.0  # weights start near 1
 _BISECTIONS = 6
+_IGNORED = 0.04  # a gradient below this share of the largest is as good as none
 _SINK = 3.5  # how fast an edge falls behind the path that the model needs most
 _LIFT = 2.5  # how fast a path rises that stands in for a deleted one
 
@@ -61,9 +62,8 @@ def _faithful(
     """The same two losses, with steps that keep the relative sizes of the model's gradient.
 
     A fact's *pull* is dz/dw over the largest one met so far: the prediction loss's gradient, with
-    one scale for all facts. A path's *need* is the least pull along it. Even steps ask the model at
-    w, and edges sink by the need that they lack. Odd steps ask it at 1 - w, where the leading paths
-    are gone, and lift the paths that then take over.
+    one scale for all facts. Even steps ask the model at w, and edges sink by the need that they
+    lack. Odd steps ask it at 1 - w, where the leading paths are gone, and lift their stand-ins.
     """
     # Among equals, a maximum should pick one fact, and one of low degree.
     tolls = graph.tolls.reshape(-1, 2).sum(axis=1, keepdims=True)
@@ -72,19 +72,36 @@ def _faithful(
     for step in range(settings.steps):
         deleting = step % 2 == 1
         kept = np.tile(expit(mask.max(axis=1, keepdims=True)), 2)
-        gradient = slope.without(kept) if deleting else slope.at(kept)
-        gradient = gradient.sum(axis=1).repeat(2)
+        gradient = (slope.without(kept) if deleting else slope.at(kept)).sum(axis=1).repeat(2)
+        if not deleting:
+            felt = np.abs(gradient)
         scale = max(scale, np.abs(gradient).max())
         pull = gradient / scale
-        with np.errstate(divide="ignore"):
-            pulled, _ = graph.paths(-np.log(pull.clip(0, 1)), _REWARDED)
-        need = _spread(pulled, [pull[path].min() for path in pulled], mask.size)
-        best, costs = best_paths(graph, mask, _REWARDED)
-        reward = _spread(best, np.exp(costs[0] - costs).tolist(), mask.size)
+        need = _need(graph, pull)
         prediction = pull + (_LIFT * need if deleting else _SINK * (need - need.max()))
-        change = prediction + settings.alpha * reward - settings.beta
+        change = prediction + settings.alpha * _reward(graph, mask, felt) - settings.beta
         mask += settings.learning_rate * change.reshape(mask.shape)
     return mask
+
+
+def _need(graph: ComputationGraph, pull: np.ndarray) -> np.ndarray:
+    """By arc: a path is needed as much as its least pull. Only the most pulled paths count."""
+    with np.errstate(divide="ignore"):
+        paths, _ = graph.paths(-np.log(pull.clip(0, 1)), _REWARDED)
+    return _spread(paths, np.array([pull[path].min() for path in paths]), len(pull))
+
+
+def _reward(graph: ComputationGraph, mask: np.ndarray, felt: np.ndarray) -> np.ndarray:
+    """By arc: the path loss rewards the best paths, each by its odds against the first.
+
+    It turns into a penalty for a path of which the model feels no edge, so that low degree alone
+    cannot keep a path in the lead.
+    """
+    paths, costs = best_paths(graph, mask, _REWARDED)
+    odds = np.exp(costs[0] - costs)
+    if felt.any():
+        odds *= [min(1, felt[path].max() / felt.max() / _IGNORED - 1) for path in paths]
+    return _spread(paths, odds, mask.size) - _spread(paths, -odds, mask.size)
 
 
 class _Slope:
@@ -124,8 +141,8 @@ class _Slope:
         return self.level * np.abs(gradient * weights).sum() >= abs(self.rise) / 2
 
 
-def _spread(paths: list[Ids], values: list[float], arcs: int) -> np.ndarray:
-    """For each arc, the greatest value of a path through it, or 0."""
+def _spread(paths: list[Ids], values: np.ndarray, arcs: int) -> np.ndarray:
+    """For each arc, the greatest value of a path through it, and at least 0."""
     spread = np.zeros(arcs)
     for path, value in zip(paths, values, strict=True):
         spread[path] = np.maximum(spread[path], value)

@@ -51,7 +51,8 @@ def _descend(task: Task, settings: Training) -> network.Tensors:
     wiring = network.Wiring.of(task.graph, len(vocabulary.relations))
     optimiser = torch.optim.AdamW(tensors.values(), weight_decay=_DECAY, fused=True)
     # Facts of the graph are hidden while they are asked for, so a batch must leave most in place.
-    batch = min(_BATCH, len(positives) // 5 + 1 if (rows >= 0).any() else len(positives))
+    least = 1 if (rows >= 0).any() else min(len(positives), _BATCH // 4)
+    batch = int(np.clip(len(positives) // 5, least, _BATCH))
     steps = settings.steps or min(_MAX_STEPS, _EPOCHS * len(positives) // batch)
     # Embeddings could memorise the validation facts, so those send no messages. Row -1 is spare.
     visible = np.append(task.validation_graph.holds(task.graph.facts), True)

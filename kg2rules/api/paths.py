@@ -21,6 +21,7 @@ from kg2rules.explain.paths.results import PathExplanation
 from kg2rules.explain.paths.settings import PathSettings
 from kg2rules.files import PathLike, check_output
 from kg2rules.gnn.predictor import Predictor
+from kg2rules.gnn.threads import using_threads
 from kg2rules.records import Records
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ def explain_paths(
     settings: PathSettings | None = None,
     *,
     store: PathLike | None = None,
+    threads: int | None = None,
 ) -> PathExplanations:
     """Explain each link, in the order given, and optionally write the paths into a store.
 
@@ -65,22 +67,21 @@ def explain_paths(
     graph = read_for(model, graph).graph if isinstance(model, Predictor) else read_graph(graph)
     triples = read_triples(links)
     if not triples:
-        raise InputError("There are no links to explain. Give (subject, relation, object) triples.")
-    if store is None:
-        return _explain(model, graph, triples, settings or PathSettings())
-
+        warn("There are no links to explain.")
     origin = model.fingerprint if isinstance(model, Predictor) else None, graph.fingerprint
-    if os.path.exists(store):  # refuse the store of another model or graph before the work
-        with Store.extend(store, *origin):
+    if store is not None and os.path.exists(store):
+        with Store.extend(store, *origin):  # refuse another model's or graph's before the work
             pass
-    else:
+    elif store is not None:
         check_output(store)
-    explanations = _explain(model, graph, triples, settings or PathSettings())
-    with Store.extend(store, *origin) as opened:
-        if not opened.size("triple"):
-            facts = {"triple": graph.triples(), "literal": graph.literal_triples()}
-            opened.replace(facts, {"prefixes": dict(graph.prefixes)})
-        write_paths(opened, explanations)
+    with using_threads(threads):
+        explanations = _explain(model, graph, triples, settings or PathSettings())
+    if store is not None:
+        with Store.extend(store, *origin) as opened:
+            if not opened.size("triple"):
+                facts = {"triple": graph.triples(), "literal": graph.literal_triples()}
+                opened.replace(facts, {"prefixes": dict(graph.prefixes)})
+            write_paths(opened, explanations)
     return explanations
 
 

@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from kg2rules.cli.console import JsonOption, ModelArgument, SeedOption, show, show_json
+from kg2rules.cli.console import (
+    JsonOption,
+    ModelArgument,
+    SeedOption,
+    ThreadsOption,
+    show,
+    show_json,
+)
 from kg2rules.cli.inputs import GraphArgument, reads_graphs, triples_option
 from kg2rules.encoders.source import File
 from kg2rules.errors import InputError
@@ -35,6 +42,7 @@ def paths(
         Path | None, typer.Option(metavar="FILE", help="Also write the paths into this store.")
     ] = None,
     seed: SeedOption = 0,
+    threads: ThreadsOption = None,
     json: JsonOption = False,
 ) -> None:
     """Explain links by the paths that the model relies on."""
@@ -55,7 +63,7 @@ def paths(
         seed=seed,
     )
     wanted = [*([links] if links else []), *([[fact]] if fact else [])]
-    explanations = explain_paths(model, graphs, wanted, settings, store=store)
+    explanations = explain_paths(model, graphs, wanted, settings, store=store, threads=threads)
     if json:
         show_json([explanation.to_json() for explanation in explanations])
     else:

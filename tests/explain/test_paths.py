@@ -71,6 +71,14 @@ def test_a_model_that_is_flat_on_both_sides_of_a_steep_rise_is_followed(edge):
     assert found.paths[0].edges == USED
 
 
+def test_a_model_that_leans_on_one_edge_of_its_path_is_followed():
+    def lopsided(graph, weights, links):
+        gains = torch.tensor([{"r0": 3, "r1": 0.2, "r2": 1}.get(r, 0.02) for r in graph.relations])
+        return weights[:, 0] @ gains[graph.edges[:, 1]]
+
+    assert explain(lopsided).paths[0].edges == USED
+
+
 def test_paths_that_the_model_ignores_can_be_left_out():
     assert [path.edges for path in explain(min_weight=0.2).paths] == [USED]
 
@@ -149,6 +157,22 @@ def test_unknown_names_get_the_nearest():
         unknown, known = explain_paths(MODEL, GRAPH, [("s", "likes", "awya"), LINK])
     assert unknown.score is None and "Did you mean away" in str(unknown)
     assert known.paths
+
+
+def test_no_links_give_no_explanations(tmp_path):
+    with pytest.warns(Kg2RulesWarning, match="no links"):
+        assert explain_paths(MODEL, GRAPH, [], store=tmp_path / "store.duckdb") == []
+
+
+def test_odd_names_stay_as_written(tmp_path):
+    names = {"a": 'a "b"\\\t\n<svg>', "b": "007", "s": "né 東"}
+    graph = [tuple(names.get(name, name) for name in fact) for fact in GRAPH]
+    link, file = (names["s"], "likes", "t"), tmp_path / "store.duckdb"
+    [found] = explain_paths(MODEL, graph, [link], PathSettings(top=1), store=file)
+    with Store.open(file) as store:
+        assert stored_paths(store) == {link: [tuple(graph[:3])]}
+    assert len(str(found).splitlines()) == 3
+    assert "007" in ElementTree.fromstring(found.to_svg()).itertext()
 
 
 def test_text_json_and_networkx():

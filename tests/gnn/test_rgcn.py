@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from kg2rules.encoders.coding import Coding
 from kg2rules.encoders.graph import RDF_TYPE, Graph
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
 from kg2rules.errors import InputError, Kg2RulesWarning
@@ -50,13 +51,12 @@ def test_the_kernel_and_its_gradients_agree_with_plain_torch():
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
 
 
-def test_it_finds_the_missing_facts(model):
-    scorer = model.on(GRAPH)
-    batches = scorer.reaching(model.calibration.cutoff(model.threshold), np.arange(CODED.size))
-    facts = np.concatenate([facts for facts, _ in batches])
-    found = {(GRAPH.entities[s], GRAPH.relations[p], GRAPH.entities[o]) for s, p, o in facts}
-    assert len(found & set(MISSING)) >= 0.75 * len(MISSING)
-    assert len(found - set(LIKES)) <= 0.1 * len(MISSING)
+def test_it_scores_the_missing_facts_above_all_false_ones(model):
+    scorer, coding = model.on(GRAPH), Coding(VOCABULARY, GRAPH)
+    false = {(s, "likes", o) for s in GRAPH.entities for o in GRAPH.entities} - set(LIKES)
+    missing, false = (scorer.outputs(coding.code(facts)) for facts in (MISSING, false))
+    assert np.mean(missing > false.max()) >= 0.9
+    assert model.scores(false).max() < model.threshold
 
 
 def test_every_way_of_asking_gives_the_same_integer(model):
