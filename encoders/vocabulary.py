@@ -1,12 +1,14 @@
 """The predicates that a model knows, and graphs coded in them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from kg2rules.encoders.graph import Graph, Ids
+from kg2rules.encoders.graph import RDF_TYPE, Graph, Ids, Triple
 
+LINKED = -1  # in the body of a rule, the predicate "some relation holds, either way"
 MIN_VALUE_COUNT = 5  # a literal value is a feature if this many entities have it,
 MAX_VALUES = 256  # and it is among this many most frequent ones
 
@@ -17,6 +19,22 @@ class CodedGraph:
 
     size: int  # entities
     facts: Ids  # (N, 3) int32 subject, predicate, object
+
+    def holds(self, facts: Ids) -> np.ndarray:
+        """Whether the graph has each of these (B, 3) facts."""
+        predicates, keys = self._index
+        known = facts[:, 1] < predicates
+        asked = fact_keys(facts, self.size, predicates)
+        return known & (keys[np.searchsorted(keys[:-1], asked)] == asked)
+
+    def without(self, other: "CodedGraph") -> "CodedGraph":
+        """The facts that the other graph lacks."""
+        return CodedGraph(self.size, self.facts[~other.holds(self.facts)])
+
+    @cached_property
+    def _index(self) -> tuple[int, Ids]:
+        predicates = int(self.facts[:, 1].max(initial=0)) + 1
+        return predicates, np.append(np.sort(fact_keys(self.facts, self.size, predicates)), -1)
 
 
 @dataclass(frozen=True)
@@ -29,13 +47,26 @@ class Vocabulary:
     values: tuple[tuple[str, str], ...] = ()  # "has this value of this property"
 
     @classmethod
-    def of(cls, graph: Graph) -> "Vocabulary":
-        """Every relation, class and literal property of the graph, and its frequent values."""
+    def of(cls, graph: Graph, examples: Sequence[Triple] = ()) -> "Vocabulary":
+        """The graph's predicates and frequent values, and the predicates of the examples."""
         pairs, counts = np.unique(graph.literals[:, 1:], axis=0, return_counts=True)
         top = np.argsort(-counts, kind="stable")[:MAX_VALUES]
         frequent = pairs[np.sort(top[counts[top] >= MIN_VALUE_COUNT])].tolist()
         values = tuple((graph.properties[p], graph.values[v]) for p, v in frequent)
-        return cls(tuple(graph.relations), tuple(graph.classes), tuple(graph.properties), values)
+        relations = sorted({*graph.relations, *(p for _, p, _ in examples if p != RDF_TYPE)})
+        classes = sorted({*graph.classes, *(o for _, p, o in examples if p == RDF_TYPE)})
+        return cls(tuple(relations), tuple(classes), tuple(graph.properties), values)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, list]) -> "Vocabulary":
+        """The inverse of ``dataclasses.asdict``. Raises ValueError unless names are distinct text."""
+        names = (tuple(fields[kind]) for kind in ("relations", "classes", "properties"))
+        vocabulary = cls(*names, values=tuple((p, v) for p, v in fields["values"]))
+        texts = all(isinstance(name, str) for key in vocabulary.keys for name in key)
+        stray = {p for p, _ in vocabulary.values} - set(vocabulary.properties)
+        if not texts or stray or len(vocabulary.ids) < len(vocabulary):
+            raise ValueError("the vocabulary is malformed")
+        return vocabulary
 
     def __len__(self) -> int:
         return self.heads + len(self.properties) + len(self.values)
@@ -59,6 +90,11 @@ class Vocabulary:
             *(("property", name) for name in self.properties),
             *(("value", *pair) for pair in self.values),
         ]
+
+    @cached_property
+    def implied(self) -> Ids:
+        """For each predicate, itself; but for a value, its property."""
+        return np.array([self.ids[("property", k[1]) if k[0] == "value" else k] for k in self.keys])
 
     def encode(self, graph: Graph) -> CodedGraph:
         """The graph's facts over known predicates, sorted. Entities keep their numbers."""
@@ -106,3 +142,12 @@ class Vocabulary:
 def fact_keys(facts: Ids, entities: int, predicates: int) -> Ids:
     """One int64 per row of (N, 3) facts, in the rows' lexicographic order."""
     return (facts[:, 0].astype(np.int64) * predicates + facts[:, 1]) * entities + facts[:, 2]
+
+
+def best_of_each(facts: Ids, outputs: Ids) -> tuple[Ids, Ids]:
+    """The distinct facts, each with its largest output: best first, then in order of the facts."""
+    keys = fact_keys(facts, *(int(facts[:, c].max(initial=0)) + 1 for c in ([0, 2], 1)))
+    order = np.lexsort((-outputs, keys))
+    firsts = order[np.diff(keys[order], prepend=-1) != 0]
+    firsts = firsts[np.argsort(-outputs[firsts], kind="stable")]
+    return facts[firsts], outputs[firsts]

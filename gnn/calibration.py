@@ -8,6 +8,7 @@ import numpy as np
 
 from kg2rules.encoders.graph import Ids
 
+OUTPUT_UNIT = 4096  # an integer output is its logit times this
 UNREACHABLE = 2**30
 
 
@@ -29,21 +30,45 @@ class Calibration:
 
     @classmethod
     def fit(cls, outputs: Ids, true: np.ndarray, weights: np.ndarray) -> "Calibration":
-        """Isotonic regression of truth on output; each step's share is true / (all + 1).
+        """Logistic regression of truth on a rising, piecewise linear function of the logit.
 
-        The added one keeps a step that rests on few facts from claiming certainty.
+        A prior draws each slope towards 1. So few facts give a smooth curve, and where true and
+        false facts lie far apart, the score crosses one half in the gap and not at its edge.
         """
-        from scipy.optimize import isotonic_regression
+        from scipy.optimize import minimize
+        from scipy.special import expit
 
-        values, index = np.unique(outputs, return_inverse=True)
-        if not len(values):
+        if not true.any():
             return cls((), ())
+        grid = OUTPUT_UNIT // 64
+        steps, index = np.unique(outputs // grid, return_inverse=True)
+        weights = weights / weights[true].mean()  # a true fact is one observation
         total, hits = np.bincount(index, weights), np.bincount(index, weights * true)
-        firsts = isotonic_regression(hits / total, weights=total).blocks[:-1]
-        shares = np.add.reduceat(hits, firsts) / (np.add.reduceat(total, firsts) + 1)
-        levels = np.maximum.accumulate((shares * 1000).astype(int))
+        low, high = steps[0] / 64, steps[-1] / 64 + 1 / 64
+        knots = np.linspace(low, high, min(int(high - low) // 2 + 2, 40))
+
+        def basis(logits: np.ndarray) -> np.ndarray:
+            pieces = np.clip(logits[:, None] - knots[:-1], 0, np.diff(knots))
+            return np.c_[np.ones(len(logits)), pieces]
+
+        def loss(slopes: np.ndarray) -> tuple[float, np.ndarray]:
+            z, off = x @ slopes, np.r_[0, slopes[1:] - 1]
+            value = total @ np.logaddexp(0, z) - hits @ z + 2 * off @ off
+            return value, x.T @ (total * expit(z) - hits) + 4 * off
+
+        x, bounds = basis(steps / 64), [(None, None)] + [(0.1, None)] * (len(knots) - 1)
+        fitted = minimize(loss, np.r_[low, np.ones(len(knots) - 1)], jac=True, bounds=bounds).x
+        starts = np.unique(np.linspace(steps[0] - 8 * 64, steps[-1], 4000).astype(int))
+        curve = basis(starts / 64) @ fitted + np.minimum(starts / 64 - low, 0)
+        levels = np.maximum.accumulate((expit(curve) * 1000).astype(int))
+        levels -= levels % 10 * (levels > 50)  # wider steps leave room for shorter rules
         rises = np.diff(levels, prepend=0) > 0
-        return cls(tuple(values[firsts][rises].tolist()), tuple(levels[rises].tolist()))
+        return cls(tuple((starts[rises] * grid).tolist()), tuple(levels[rises].tolist()))
+
+    def stepping_at(self, output: int) -> "Calibration":
+        """The same scores, but the step that holds this output starts there."""
+        step = int(np.searchsorted(self.starts, output, side="right")) - 1
+        return Calibration((*self.starts[:step], output, *self.starts[step + 1 :]), self.levels)
 
     def per_mille(self, outputs: Ids) -> Ids:
         """The score of each output."""

@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,6 +32,42 @@ def replacing(path: PathLike) -> Iterator[Path]:
     with _scratch_beside(target) as scratch:
         yield scratch / target.name
         (scratch / target.name).replace(target.resolve())
+
+
+@contextmanager
+def replacing_all(
+    folder: PathLike, names: Sequence[str], inputs: Iterable[object] = ()
+) -> Iterator[Path]:
+    """Yield a temporary folder, whose files of these names move to ``folder`` if the block succeeds.
+
+    Other files in ``folder`` are left alone. Ctrl-C waits until all have moved.
+    """
+    target, inputs, created = Path(folder), list(inputs), not os.path.lexists(folder)
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"Cannot make the folder {target}: {error.strerror}.") from error
+    try:
+        for name in names:
+            check_output(target / name, inputs)
+        with _scratch_beside(target / names[0]) as scratch:
+            yield scratch
+
+            def move() -> None:
+                for name in names:
+                    (scratch / name).replace(target / name)
+
+            with ThreadPoolExecutor(1) as uninterrupted:  # signals reach only the main thread
+                uninterrupted.submit(move).result()
+    finally:
+        if created and not any(target.iterdir()):
+            target.rmdir()
+
+
+def write_text(path: PathLike, text: str) -> None:
+    """Replace the file with this text, in UTF-8 and with its line ends as they are."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(text.encode())
 
 
 @contextmanager

@@ -13,6 +13,10 @@ ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved mo
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of all random choices.")]
 ThreadsOption = Annotated[int | None, typer.Option(min=1, help="Threads [default: all cores].")]
+ThresholdOption = Annotated[
+    float | None, typer.Option(help="The least score that is predicted [default: the model's].")
+]
+DeviceOption = Annotated[str, typer.Option(help="A torch device, such as cpu or cuda.")]
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

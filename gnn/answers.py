@@ -1,0 +1,60 @@
+"""All the facts that a model adds to a graph."""
+
+import numpy as np
+
+from kg2rules.encoders.graph import Ids
+from kg2rules.encoders.vocabulary import Vocabulary, best_of_each
+from kg2rules.errors import LimitError
+from kg2rules.gnn.predictor import Scorer
+
+MAX_PREDICTIONS = 20_000_000
+
+
+def new_facts(scorer: Scorer, cutoff: int, anchors: Ids | None = None) -> tuple[Ids, Ids]:
+    """The (N, 3) facts that reach the cutoff and that the graph lacks, and outputs; best first."""
+    anchors = np.arange(scorer.graph.size) if anchors is None else anchors
+    facts, outputs, count = [np.empty((0, 3), np.int32)], [np.empty(0, np.int32)], 0
+    for found, values in scorer.reaching(cutoff, anchors):
+        new = ~scorer.graph.holds(found)
+        facts.append(found[new].astype(np.int32))
+        outputs.append(values[new])
+        if (count := count + len(facts[-1])) > 2 * MAX_PREDICTIONS:
+            raise LimitError(f"There are over {MAX_PREDICTIONS:,} predictions. Raise --threshold.")
+    return best_of_each(np.concatenate(facts), np.concatenate(outputs))
+
+
+def answers(
+    scorer: Scorer, vocabulary: Vocabulary, s: int | None, among: list[int] | None, o: int | None
+) -> tuple[Ids, Ids]:
+    """The possible facts with this subject, one of these predicates and this object, and outputs.
+
+    None stands for any. Facts that the graph has are left out, and the best come first. Where one
+    end of a relation is asked for, the output is that of the given end's side.
+    """
+    predicates = np.arange(vocabulary.heads) if among is None else np.array(among)
+    relations, everyone = (
+        predicates[predicates < len(vocabulary.relations)],
+        np.arange(scorer.graph.size),
+    )
+    members = everyone if s is None else np.array([s])
+    classes = predicates[len(relations) :] if o is None else relations[:0]
+    given = _product(members[:, None], classes, members[:, None])
+    if s is not None and o is not None:
+        given, relations = _product(s, relations, o), relations[:0]
+    facts, outputs = [given], [scorer.outputs(given)]
+    if len(relations):
+        anchors, inverse = (
+            np.full(len(relations), o if s is None else s),
+            np.full(len(relations), int(s is None)),
+        )
+        outputs.append(scorer.candidates(anchors, relations, inverse).ravel())
+        facts.append(
+            _product(anchors[:, None], relations[:, None], everyone)[:, :: -1 if s is None else 1]
+        )
+    found, values = np.concatenate(facts), np.concatenate(outputs)
+    keep = (values > Scorer.NEVER) & ~scorer.graph.holds(found)
+    return best_of_each(found[keep], values[keep])
+
+
+def _product(s: Ids | int, p: Ids, o: Ids | int) -> Ids:
+    return np.stack(np.broadcast_arrays(s, p, o), -1).reshape(-1, 3)

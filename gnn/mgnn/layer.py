@@ -1,0 +1,151 @@
+"""The monotonic layer, in floats for training and in fixed point afterwards.
+
+A rounded layer holds multiples of 1/UNIT, and so do its states. Every sum that it forms has terms
+that are not negative, but for one small bias, and is then capped. So a sum either stays below
+2**24 steps of 1/UNIT**3, where float32 is exact, or is far past the cap however it was rounded:
+the result does not depend on the order of additions.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from kg2rules.encoders.coloured import Edges
+from kg2rules.encoders.graph import Ids
+from kg2rules.gnn.mgnn.kernels import messages
+
+UNIT = 64  # so an output is a multiple of 1 / OUTPUT_UNIT
+MAX_STATE = 4
+MAX_MESSAGE = 32
+MAX_WEIGHT = 32  # also of a bias, up or down
+
+_serials = count()
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The (V, d) states after a layer, with what they were computed from."""
+
+    values: Tensor
+    layer: "Layer | None" = None
+    own: "Rows | None" = None
+    senders: "State | None" = None
+    edges: Edges | None = None
+    scale: "Rows | None" = None
+    serial: int = field(default_factory=_serials.__next__)  # larger than that of any input
+
+    def at(self, rows: Ids | None = None) -> "Rows":
+        """These rows, or all."""
+        return Rows(self, np.arange(len(self.values)) if rows is None else rows)
+
+
+class Rows(NamedTuple):
+    """Chosen rows of a state. Row -1 is a vertex whose state is 0."""
+
+    state: State
+    rows: Ids
+
+    def gather(self) -> Tensor:
+        """(len(rows), d)."""
+        values = self.state.values
+        rows = indices(self.rows, values)
+        if self.rows.min(initial=0) >= 0:
+            return values.index_select(0, rows)
+        if not len(values):
+            return values.new_zeros(len(rows), values.shape[1])
+        return values.index_select(0, rows.clamp(min=0)) * (rows >= 0)[:, None]
+
+
+class Layer(nn.Module):
+    """h'(v) = act(h(v) A + (sum over colours c of g_c * max{h(u) : u -c-> v}) W + b).
+
+    A (``own``), g (``gate``) and W (``mix``) are not negative, and act clips to [0, MAX_STATE].
+    The paper's B_c is W diag(g_c). A layer without colours has no g and no W.
+    """
+
+    def __init__(self, width: int, colours: int) -> None:
+        super().__init__()
+        self.own = nn.Parameter(torch.zeros(width, width))
+        self.gate = nn.Parameter(torch.zeros(colours, width))
+        self.mix = nn.Parameter(torch.zeros(width if colours else 0, width))
+        self.bias = nn.Parameter(torch.zeros(width))
+        self.rounded = False
+
+    def forward(
+        self,
+        own: Rows | None,
+        senders: State | None = None,
+        edges: Edges | None = None,
+        weights: Tensor | None = None,
+        scale: Rows | None = None,
+    ) -> State:
+        """The next states; with ``scale``, act(h' * scale). ``weights`` has one entry per fact."""
+        total: Tensor = self.bias
+        with exact_products():
+            if senders is not None and edges is not None and len(self.gate):
+                message = messages(senders.values, self.gate, edges, weights)
+                if self.rounded:
+                    message = message.clamp(max=MAX_MESSAGE)
+                total = torch.addmm(total, message, self.mix)
+            elif edges is not None:
+                total = total.expand(len(edges), -1)
+            if own is not None:
+                total = torch.addmm(total, own.gather(), self.own)
+        values = self._activate(total)
+        if scale is not None:
+            values = self._activate(values * scale.gather())
+        return State(values, self, own, senders, edges, scale)
+
+    def _activate(self, total: Tensor) -> Tensor:
+        values = nn.functional.hardtanh(total, 0, MAX_STATE)
+        if not self.rounded:
+            return values
+        if not values.requires_grad:
+            return values.mul_(UNIT).floor_().div_(UNIT)
+        floored = (values.detach() * UNIT).floor() / UNIT
+        return floored + (values - values.detach())
+
+
+class Readout(nn.Module):
+    """output[q] = weight[q] . features + bias[q], with weights that are not negative."""
+
+    def __init__(self, outputs: int, features: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(outputs, features))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def each(self, features: Tensor, outputs: Ids) -> Tensor:
+        """(K,) one output for each row of features."""
+        q = indices(outputs, features)
+        return (features * self.weight.index_select(0, q)).sum(1) + self.bias.index_select(0, q)
+
+    def table(self, features: Tensor, outputs: Ids) -> Tensor:
+        """(K, len(outputs)) these outputs for every row of features."""
+        q = indices(outputs, features)
+        with exact_products():
+            return torch.addmm(self.bias[q], features, self.weight[q].T)
+
+
+def indices(rows: Ids, like: Tensor) -> Tensor:
+    """An index tensor on the device of another tensor."""
+    return torch.from_numpy(np.asarray(rows, np.int64)).to(like.device)
+
+
+@contextmanager
+def exact_products() -> Iterator[None]:
+    """Keep a caller's choice of TF32 or bfloat16 out of matrix products."""
+    backends = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    before = [backend.fp32_precision for backend in backends]
+    try:
+        for backend in backends:
+            backend.fp32_precision = "ieee"
+        yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision

@@ -1,0 +1,129 @@
+"""The integer model, and its file."""
+
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kg2rules.encoders.graph import Graph, Ids
+from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
+from kg2rules.gnn.calibration import Calibration
+from kg2rules.gnn.mgnn.layer import MAX_MESSAGE, MAX_STATE, UNIT, Layer, Readout
+from kg2rules.gnn.mgnn.network import Network, Shape, limits
+from kg2rules.gnn.mgnn.scorer import MGNNScorer
+from kg2rules.gnn.model_file import ModelFile
+from kg2rules.gnn.predictor import Predictor
+from kg2rules.gnn.settings import check_shape
+
+
+@dataclass(eq=False, repr=False)
+class MGNN(Predictor):
+    """A monotonic GNN with integer weights.
+
+    ``allowed`` (heads, 2) says whether a predicate is predicted of two different entities, and of
+    an entity with itself; a class has only the second.
+    """
+
+    vocabulary: Vocabulary
+    network: Network
+    allowed: np.ndarray
+    calibration: Calibration = field(default_factory=lambda: Calibration((), ()))
+    threshold: float = 0.5
+    validation: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # how it was trained
+
+    def __post_init__(self) -> None:
+        self.network.round()
+        _prove_bounds(self.network)
+
+    def __repr__(self) -> str:
+        shape = self.network.shape
+        return f"<MGNN {shape.encoding}, {len(self.vocabulary)} predicates, width {shape.width}>"
+
+    @property
+    def depth(self) -> int:
+        """The longest path between a fact's two entities that the model follows."""
+        return self.network.shape.depth or self.reach
+
+    @property
+    def reach(self) -> int:
+        """How many steps around an entity bear on its state."""
+        return self.network.shape.rounds + 1
+
+    def on(self, graph: Graph, device: str = "cpu") -> MGNNScorer:
+        """Prepare to score facts about this graph."""
+        network = self.network if device == "cpu" else deepcopy(self.network).to(device)
+        return MGNNScorer(network, self.allowed, self.vocabulary.encode(graph))
+
+    def on_coded(self, graph: CodedGraph) -> MGNNScorer:
+        """The same for a graph in the model's own numbers, such as the bodies of rules."""
+        return MGNNScorer(self.network, self.allowed, graph)
+
+    def logits(self, graph: CodedGraph, facts: Ids, weights: Tensor | None = None) -> Tensor:
+        """(B,) logits, differentiable in a weight per fact of the graph; -inf if impossible.
+
+        Weight 1 keeps a fact and weight 0 deletes it. Gradients pass straight through rounding.
+        """
+        return MGNNScorer(self.network, self.allowed, graph, weights).sides(facts).amax(1)
+
+    def to_file(self) -> ModelFile:
+        """Weights as whole numbers of 1/UNIT."""
+        weights = self.network.state_dict().items()
+        tensors = {name: (values * UNIT).numpy().astype(np.int16) for name, values in weights}
+        parts = {"shape": self.network.shape, "vocabulary": self.vocabulary}
+        metadata = {name: asdict(part) for name, part in parts.items()} | {
+            "calibration": asdict(self.calibration),
+            "threshold": self.threshold,
+            "validation": self.validation,
+            "settings": self.settings,
+        }
+        return ModelFile("mgnn", {**tensors, "allowed": self.allowed}, metadata)
+
+    @classmethod
+    def from_file(cls, file: ModelFile) -> "MGNN":
+        """Raise ValueError unless the file holds a model for which the guarantees hold."""
+        metadata, tensors = file.metadata, dict(file.tensors)
+        vocabulary, shape = Vocabulary.from_json(metadata["vocabulary"]), Shape(**metadata["shape"])
+        check_shape(shape.encoding, shape.width, shape.rounds, shape.depth)
+        allowed = tensors.pop("allowed")
+        if allowed.dtype != bool or allowed.shape != (vocabulary.heads, 2):
+            raise ValueError("the predicted predicates do not fit the vocabulary")
+        relations = allowed[: len(vocabulary.relations)]
+        if (relations[:, 1] & ~relations[:, 0]).any():
+            raise ValueError("a relation is predicted only of an entity with itself")
+        with torch.device("meta"):
+            network = Network(shape, vocabulary)
+        expected = {name: (tuple(v.shape), "int16") for name, v in network.state_dict().items()}
+        if expected != {name: (v.shape, str(v.dtype)) for name, v in tensors.items()}:
+            raise ValueError("the weights do not fit the network")
+        weights = {name: torch.tensor(v, dtype=torch.float32) / UNIT for name, v in tensors.items()}
+        network.load_state_dict(weights, assign=True)
+        if not 0 < metadata["threshold"] <= 1:
+            raise ValueError("the threshold is not between 0 and 1")
+        calibration = Calibration(**{k: tuple(v) for k, v in metadata["calibration"].items()})
+        about = metadata["threshold"], dict(metadata["validation"]), dict(metadata["settings"])
+        return cls(vocabulary, network, allowed, calibration, *about)
+
+
+def _prove_bounds(network: Network) -> None:
+    """Check the signs, that outputs are exact in float32, and that no sum wraps in clingo."""
+    for name, values in network.named_parameters():
+        least, most = limits(name)
+        if not ((least <= values) & (values <= most)).all():
+            raise ValueError(f"{name} is not between {least} and {most}")
+    for name, module in network.named_modules():
+        if isinstance(module, Layer):
+            messages = module.gate.sum(0) * MAX_STATE * UNIT**2
+            total = module.mix.sum(0) * MAX_MESSAGE + module.own.sum(0) * MAX_STATE
+            fits = (messages < 2**30).all() and (
+                (total + module.bias.abs()) * UNIT**3 < 2**31
+            ).all()
+        elif isinstance(module, Readout):
+            fits = ((module.weight.sum(1) * MAX_STATE + module.bias.abs()) * UNIT**2 < 2**24).all()
+        else:
+            continue
+        if not fits:
+            raise ValueError(f"sums in {name} could overflow")

@@ -1,0 +1,90 @@
+"""What a model learns from, and what it is validated on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kg2rules.encoders.graph import Ids
+from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
+from kg2rules.errors import InputError
+from kg2rules.gnn.validation import Validation, hold_out
+
+MIN_FACTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Held-out facts of the graph still carry messages in training, but are never asked for."""
+
+    vocabulary: Vocabulary
+    graph: CodedGraph
+    positives: Ids  # (P, 3) facts to predict in training
+    rows: Ids  # (P,) each one's row in the graph, or -1
+    validation: Validation
+    validation_graph: CodedGraph  # the graph without the validation facts
+
+    @property
+    def known(self) -> CodedGraph:
+        """Every fact known to be true. None of them counts as a wrong answer."""
+        return self.validation.known
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        """(heads, 2) whether to predict each predicate of two entities, and of one with itself."""
+        s, p, o = self.positives.T
+        allowed = np.zeros((self.vocabulary.heads, 2), bool)
+        allowed[p, 0] = p < len(self.vocabulary.relations)
+        allowed[p[s == o], 1] = True
+        return allowed
+
+    @classmethod
+    def of(
+        cls,
+        vocabulary: Vocabulary,
+        graph: CodedGraph,
+        targets: Ids,
+        seed: int,
+        own: bool = True,
+        examples: Ids | None = None,
+        valid: Ids | None = None,
+        negatives: Ids | None = None,
+    ) -> "Task":
+        """Learn the ``targets`` from the examples and, if ``own``, from the graph's own facts.
+
+        Without ``valid``, a tenth of the examples is held out; without those, of the own facts.
+        """
+        nothing = np.empty((0, 3), np.int32)
+        examples = nothing if examples is None else np.unique(examples, axis=0)
+        known = np.r_[graph.facts, examples, nothing if valid is None else valid]
+        rows = np.flatnonzero(
+            np.isin(graph.facts[:, 1], targets)
+            & (own | CodedGraph(graph.size, examples).holds(graph.facts))
+        )
+        examples = examples[np.isin(examples[:, 1], targets) & ~graph.holds(examples)]
+        positives, rows = (
+            np.r_[graph.facts[rows], examples],
+            np.r_[rows, np.full(len(examples), -1)],
+        )
+        if len(positives) < MIN_FACTS:
+            raise InputError(
+                f"Training needs at least {MIN_FACTS} facts to learn from, and there are"
+                f" {len(positives)}. Those are triples between entities, and classes; literals"
+                " only describe entities."
+            )
+        if valid is None:
+            held = np.zeros(len(positives), bool)
+            pool = len(examples) if len(examples) >= MIN_FACTS else len(positives)
+            held[-pool:] = hold_out(pool, np.random.default_rng(seed))
+            valid = positives[held]
+        valid = np.unique(valid[np.isin(valid[:, 1], targets)], axis=0)
+        if not len(valid):
+            raise InputError("No validation fact is about a predicate that is being learned.")
+        hidden = CodedGraph(graph.size, valid)
+        asked = ~hidden.holds(positives)
+        if not asked.any():
+            raise InputError("Every fact to learn from is also a validation fact.")
+        validation = Validation(valid, CodedGraph(graph.size, known), negatives)
+        return cls(
+            vocabulary, graph, positives[asked], rows[asked], validation, graph.without(hidden)
+        )
