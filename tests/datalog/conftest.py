@@ -1,10 +1,9 @@
 """A small store whose contents the naive evaluator works out, and a way to run the command."""
 
-import sys
+from functools import partial
 
 import pytest
 
-from kg2rules.cli.app import main
 from kg2rules.datalog.parser import parse_program
 from kg2rules.datalog.printer import rule_text
 from kg2rules.datalog.store import Store
@@ -141,13 +140,6 @@ def books(tmp_path_factory):
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
+def command(cli):
     """Run ``kg2rules query`` in this process, for its status, output and notes."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["kg2rules", "query", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return run
+    return partial(cli, "query")
