@@ -1,26 +1,53 @@
 """All the facts that a model adds to a graph."""
 
+import logging
+import time
+from functools import partial
+
 import numpy as np
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import Vocabulary, best_of_each
 from kg2rules.errors import LimitError
+from kg2rules.executor import LOCAL, Executor
 from kg2rules.gnn.predictor import Scorer
 
+_LOG = logging.getLogger(__name__)
+
 MAX_PREDICTIONS = 20_000_000
+_PARTS, _LEAST_PART = 256, 500  # so many parts, unless they would have fewer anchors
 
 
-def new_facts(scorer: Scorer, cutoff: int, anchors: Ids | None = None) -> tuple[Ids, Ids]:
+def new_facts(
+    scorer: Scorer, cutoff: int, anchors: Ids | None = None, executor: Executor = LOCAL
+) -> tuple[Ids, Ids]:
     """The (N, 3) facts that reach the cutoff and that the graph lacks, and outputs; best first."""
     anchors = np.arange(scorer.graph.size) if anchors is None else anchors
+    parts = np.array_split(anchors, min(_PARTS, len(anchors) // _LEAST_PART + 1))
+    found, count, reported = [], 0, time.perf_counter()
+    for facts, outputs in executor.map(partial(_new_from, cutoff), parts, scorer):
+        found.append((facts, outputs))
+        _check_count(count := count + len(facts))
+        if time.perf_counter() - reported > 5:
+            reported = time.perf_counter()
+            _LOG.info("Predicting: %d%%", 100 * len(found) / len(parts))
+    return best_of_each(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _new_from(cutoff: int, scorer: Scorer, anchors: Ids) -> tuple[Ids, Ids]:
+    """The new facts found from these anchors. One may come from both of its ends."""
     facts, outputs, count = [np.empty((0, 3), np.int32)], [np.empty(0, np.int32)], 0
     for found, values in scorer.reaching(cutoff, anchors):
         new = ~scorer.graph.holds(found)
         facts.append(found[new].astype(np.int32))
         outputs.append(values[new])
-        if (count := count + len(facts[-1])) > 2 * MAX_PREDICTIONS:
-            raise LimitError(f"There are over {MAX_PREDICTIONS:,} predictions. Raise --threshold.")
-    return best_of_each(np.concatenate(facts), np.concatenate(outputs))
+        _check_count(count := count + len(facts[-1]))
+    return np.concatenate(facts), np.concatenate(outputs)
+
+
+def _check_count(sides: int) -> None:
+    if sides > 2 * MAX_PREDICTIONS:
+        raise LimitError(f"There are over {MAX_PREDICTIONS:,} predictions. Raise --threshold.")
 
 
 def answers(

@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Iterable
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import fact_keys
+from kg2rules.executor import LOCAL, Executor
 from kg2rules.explain.rules.bodies import CodedRule
 from kg2rules.explain.rules.matching import Matcher, Matches
 from kg2rules.explain.rules.minimal import explain
@@ -16,6 +19,7 @@ from kg2rules.gnn.mgnn.scorer import MGNNScorer
 
 _LOG = logging.getLogger(__name__)
 _MAX_ROUND = 2048  # facts explained before the next look at what is covered
+_PART = 128  # facts that one worker explains at a time
 
 
 class Derivation(NamedTuple):
@@ -47,7 +51,9 @@ class Coverage:
         return fact_keys(facts, matcher.graph.size, len(matcher.vocabulary))
 
 
-def cover(model: MGNN, scorer: MGNNScorer, predictions: Ids, cutoff: int) -> list[Derivation]:
+def cover(
+    model: MGNN, scorer: MGNNScorer, predictions: Ids, cutoff: int, executor: Executor = LOCAL
+) -> list[Derivation]:
     """Minimal rules for all the predictions at this cutoff, those that derive most first.
 
     Every rule derives some prediction that no other does. So none subsumes another.
@@ -57,7 +63,11 @@ def cover(model: MGNN, scorer: MGNNScorer, predictions: Ids, cutoff: int) -> lis
     derivers, each = np.zeros(len(predictions), np.int64), 4
     while (left := np.flatnonzero(derivers == 0)).size:
         chosen = spread_over_predicates(predictions, left, each)[:_MAX_ROUND]
-        rules = explain(model, scorer, predictions[chosen], np.full(len(chosen), cutoff))
+        facts = predictions[chosen]
+        parts = np.split(
+            facts[np.argsort(facts[:, 0], kind="stable")], range(_PART, len(facts), _PART)
+        )
+        rules = chain.from_iterable(executor.map(partial(_rules, cutoff), parts, model, scorer))
         for rule in dict.fromkeys(rules):
             found[rule] = coverage.of(rule)
             derivers[found[rule].predictions] += 1
@@ -72,6 +82,10 @@ def cover(model: MGNN, scorer: MGNNScorer, predictions: Ids, cutoff: int) -> lis
         else:
             kept.append(one)
     return most_useful_first(kept)
+
+
+def _rules(cutoff: int, model: MGNN, scorer: MGNNScorer, facts: Ids) -> list[CodedRule]:
+    return explain(model, scorer, facts, np.full(len(facts), cutoff))
 
 
 def most_useful_first(derivations: Iterable[Derivation]) -> list[Derivation]:

@@ -13,6 +13,7 @@ from kg2rules.encoders.graph import RDF_TYPE, Graph, Ids, Triple
 from kg2rules.encoders.names import Prefixes, expand, local_name
 from kg2rules.encoders.reading import Source, read_graph, read_triples
 from kg2rules.errors import InputError
+from kg2rules.executor import LOCAL, Executor, executor_for
 from kg2rules.explain.paths.adapters import adapt
 from kg2rules.explain.paths.explainer import Explainer
 from kg2rules.explain.paths.facts import write_paths
@@ -57,10 +58,12 @@ def explain_paths(
     *,
     store: PathLike | None = None,
     threads: int | None = None,
+    scheduler: str | None = None,
 ) -> PathExplanations:
     """Explain each link, in the order given, and optionally write the paths into a store.
 
     The model is one of ours, its file, or a torch model that follows ``LinkModel``.
+    ``scheduler`` is the address of a dask cluster that shares the links.
     """
     if isinstance(model, str | os.PathLike):
         model = load_model(model)
@@ -74,8 +77,8 @@ def explain_paths(
             pass
     elif store is not None:
         check_output(store)
-    with using_threads(threads):
-        explanations = _explain(model, graph, triples, settings or PathSettings())
+    with using_threads(threads), executor_for(scheduler) as executor:
+        explanations = _explain(model, graph, triples, settings or PathSettings(), executor)
     if store is not None:
         with Store.extend(store, *origin) as opened:
             if not opened.size("triple"):
@@ -102,7 +105,11 @@ def explain_top_predictions(model: Predictor, graph: Graph, store: Store, seed: 
 
 
 def _explain(
-    model: Predictor | LinkModel, graph: Graph, links: list[Triple], settings: PathSettings
+    model: Predictor | LinkModel,
+    graph: Graph,
+    links: list[Triple],
+    settings: PathSettings,
+    executor: Executor = LOCAL,
 ) -> PathExplanations:
     # A user's model may predict relations that the graph has no fact of.
     asked = {expand(relation, graph.prefixes) for _, relation, _ in links}
@@ -116,8 +123,9 @@ def _explain(
         warn(f"{len(unknown):,} of {len(links):,} links cannot be scored. {unknown[0]}")
     found: list[PathExplanation] = []
     reported = time.perf_counter()
-    for first in range(0, len(wanted), _BATCH):
-        found += explainer.explain(wanted[first : first + _BATCH])
+    parts = (wanted[first : first + _BATCH] for first in range(0, len(wanted), _BATCH))
+    for explained in executor.map(Explainer.explain, parts, explainer):
+        found += explained
         if time.perf_counter() - reported > 5:
             reported = time.perf_counter()
             _LOG.info("Paths: %d of %d links", len(found), len(wanted))

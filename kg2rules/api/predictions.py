@@ -12,6 +12,7 @@ from kg2rules.encoders.objects import to_rdflib
 from kg2rules.encoders.reading import Source, read_triples
 from kg2rules.encoders.tables import PREDICTIONS_HEADER, write_table
 from kg2rules.errors import InputError
+from kg2rules.executor import executor_for
 from kg2rules.files import PathLike
 from kg2rules.gnn.answers import answers, new_facts
 from kg2rules.gnn.predictor import Predictor, Scorer
@@ -57,15 +58,19 @@ def predict(
     triples: Source | None = None,
     device: str = "cpu",
     threads: int | None = None,
+    scheduler: str | None = None,
 ) -> Predictions:
     """The facts that the graph lacks and whose score reaches the threshold, best first.
 
     With a subject or an object, the ``top`` answers to that question, whatever their scores unless
     a threshold is given. With ``triples``, those facts in their order, each with its score.
+    ``scheduler`` is the address of a dask cluster, which shares the search for all new facts.
     """
     question = subject, relation, object
     return Predictions(
-        stream_predictions(model, graph, threshold, question, top, triples, device, threads)
+        stream_predictions(
+            model, graph, threshold, question, top, triples, device, threads, scheduler
+        )
     )
 
 
@@ -78,6 +83,7 @@ def stream_predictions(
     triples: Source | None,
     device: str,
     threads: int | None,
+    scheduler: str | None = None,
 ) -> Iterable[Prediction]:
     """As ``predict``. All the work is done on return, but records are made as they are read."""
     if top is not None and top < 1:
@@ -94,12 +100,12 @@ def stream_predictions(
         None if name is None else coding.entity(name)
         for name in (subject, None if of_class else object)
     ]
-    with using_threads(threads):
+    with using_threads(threads), executor_for(scheduler) as executor:
         scorer = loaded.on(coding.graph, device)
         if triples is not None:
             return _scored(loaded, coding, scorer, triples)
         if subject is None and object is None:
-            facts, outputs = new_facts(scorer, cutoff)
+            facts, outputs = new_facts(scorer, cutoff, executor=executor)
             keep = np.isin(facts[:, 1], among) if among else slice(None)
         else:
             facts, outputs = answers(scorer, loaded.vocabulary, ends[0], among, ends[1])

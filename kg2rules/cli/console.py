@@ -16,6 +16,9 @@ ThreadsOption = Annotated[int | None, typer.Option(min=1, help="Threads [default
 ThresholdOption = Annotated[
     float | None, typer.Option(help="The least score that is predicted [default: the model's].")
 ]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Share the work on this dask cluster.")
+]
 DeviceOption = Annotated[str, typer.Option(help="A torch device, such as cpu or cuda.")]
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

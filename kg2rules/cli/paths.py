@@ -8,6 +8,7 @@ import typer
 from kg2rules.cli.console import (
     JsonOption,
     ModelArgument,
+    SchedulerOption,
     SeedOption,
     ThreadsOption,
     show,
@@ -43,6 +44,7 @@ def paths(
     ] = None,
     seed: SeedOption = 0,
     threads: ThreadsOption = None,
+    scheduler: SchedulerOption = None,
     json: JsonOption = False,
 ) -> None:
     """Explain links by the paths that the model relies on."""
@@ -63,7 +65,9 @@ def paths(
         seed=seed,
     )
     wanted = [*([links] if links else []), *([[fact]] if fact else [])]
-    explanations = explain_paths(model, graphs, wanted, settings, store=store, threads=threads)
+    explanations = explain_paths(
+        model, graphs, wanted, settings, store=store, threads=threads, scheduler=scheduler
+    )
     if json:
         show_json([explanation.to_json() for explanation in explanations])
     else:

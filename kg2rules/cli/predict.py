@@ -10,6 +10,7 @@ from kg2rules.cli.console import (
     DeviceOption,
     JsonOption,
     ModelArgument,
+    SchedulerOption,
     ThreadsOption,
     ThresholdOption,
     note,
@@ -40,6 +41,7 @@ def predict(
     triples: Annotated[File | None, triples_option("Score these facts.")] = None,
     threads: ThreadsOption = None,
     device: DeviceOption = "cpu",
+    scheduler: SchedulerOption = None,
     json: JsonOption = False,
 ) -> None:
     """List new facts, answer a question, or score given facts."""
@@ -49,7 +51,9 @@ def predict(
     from kg2rules.encoders.tables import PREDICTIONS_HEADER, write_table
 
     question = subject, relation, object
-    found = stream_predictions(model, graphs, threshold, question, top, triples, device, threads)
+    found = stream_predictions(
+        model, graphs, threshold, question, top, triples, device, threads, scheduler
+    )
     if json:
         found = list(found)
         show_json([prediction._asdict() for prediction in found])
