@@ -1,4 +1,7 @@
-"""Headless Chromium, driven over a pipe with the DevTools protocol."""
+"""Headless Chromium, driven over a pipe with the DevTools protocol.
+
+``python -m tests.browser kg2rules-out/report.html docs/report.png`` takes the README's picture.
+"""
 
 import base64
 import json
@@ -6,6 +9,9 @@ import os
 import select
 import shutil
 import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = (
@@ -82,3 +88,11 @@ class Browser:
         self.session = {}
         self.call("Browser.close")
         self.process.communicate(timeout=60)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        browser = Browser(profile)
+        browser.open(Path(sys.argv[1]).resolve().as_uri(), width=1240, height=786)
+        Path(sys.argv[2]).write_bytes(browser.screenshot())
+        browser.close()

@@ -1,5 +1,6 @@
 """The gallery of concepts."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -48,7 +49,7 @@ def concept_items(store: Store, wording: Wording) -> Iterator[Item]:
             )
             for s, p, o in edges[shape]
         ]
-        labels = {node: Node(label) for node, label in nodes[shape]}
+        labels = {node: _node(label, wording) for node, label in nodes[shape]}
         about = f"{len(labels)} nodes: {', '.join(sorted(label for _, label in nodes[shape]))}"
         return Markup(render(labels, drawn, clipped(about), styled=False))
 
@@ -83,6 +84,12 @@ def concept_items(store: Store, wording: Wording) -> Iterator[Item]:
             "parts": linked(parts[concept]),
             "wholes": linked(wholes[concept]),
         }
+
+
+def _node(label: str, wording: Wording) -> Node:
+    """A relation with a long path for a name is put in words."""
+    short = re.sub(r"(?<!\S)/[^\s,?]{12,}", lambda name: wording.relation(name[0]), label)
+    return Node(short, title=clipped(label) if short != label else "")
 
 
 def _common(shares: list[tuple[int, int]], most: int) -> list[tuple[int, int]]:

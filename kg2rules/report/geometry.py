@@ -34,13 +34,15 @@ def arrange(
 ) -> tuple[list[Box], list[Curve], list[Box]]:
     """Boxes of nodes, curves of edges and boxes of labels, spread until nothing is covered."""
     spans = [
-        (sizes[a] + sizes[b]) / 2 + label + (40 + 34j if label else 18 + 18j)
+        (sizes[a] + sizes[b]) / 2
+        + label
+        + ((50 if len(pairs) > 3 else 76) + 38j if label else 18 + 18j)
         for (a, b), label in zip(pairs, labels, strict=True)
     ] or [0j]
     mean = sum(spans) / len(spans)
-    unit = complex((mean.real + max(span.real for span in spans)) / 2, mean.imag)
+    unit = complex(0.7 * mean.real + 0.3 * max(span.real for span in spans), mean.imag)
     tries = []
-    for across, down in [(1, 1), (1, 1.3), (1.15, 1.3), (1.15, 1.65), (1.35, 1.65), (1.5, 2.1)]:
+    for across, down in [(1, 1), (1, 1.3), (1, 1.7), (1.15, 1.4), (1.15, 2.1), (1.4, 2.1)]:
         centres = [complex(x * across * unit.real, y * down * unit.imag) for x, y in places]
         boxes = list(map(Box, centres, sizes))
         curves = _curves(boxes, pairs, labels)
@@ -57,7 +59,10 @@ def arrange(
                         break
                 clashes += covered
             spots.append(best)
-        tries.append((clashes, (boxes, curves, spots)))
+        width = max((c.real for c in centres), default=0) - min(
+            (c.real for c in centres), default=0
+        )
+        tries.append((clashes + width / 200, (boxes, curves, spots)))
         if not clashes:
             break
     return min(tries, key=lambda attempt: attempt[0])[1]

@@ -100,7 +100,9 @@ def _fitting(section: str, items: Iterable[Item], card: Callable[[Item], str]) -
 def _richness(prediction: Item) -> tuple:
     """Which prediction makes the best example: all three explanations, and a rule of some size."""
     kinds = bool(prediction["paths"]) + bool(prediction["concepts"])
-    return prediction["id"] > 0, kinds, -abs(len(prediction["facts"]) - 3), -prediction["id"]
+    legible = len(prediction["drawing"]) < 4500 and "_:" not in "".join(prediction["fact"])
+    size = -abs(len(prediction["facts"]) - 3)
+    return prediction["id"] > 0, legible, kinds, size, -prediction["id"]
 
 
 def _overview(store: Store, wording: Wording) -> dict[str, Any]:
@@ -126,6 +128,7 @@ def _overview(store: Store, wording: Wording) -> dict[str, Any]:
         "check": store.metadata("check"),
         "quality": store.metadata("concepts") or {},
         "model": store.model,
+        "about_links": store.size("about") > 0,
         "plain": wording.relation(plain) if (plain := plain_relation(store)) else None,
     }
 

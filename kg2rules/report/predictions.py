@@ -14,7 +14,7 @@ from kg2rules.report.wording import Wording
 
 PATHS = 3  # shown for a prediction
 MAX_FACTS = 24  # drawn and listed for a rule
-MAX_NODES = 8  # up to which neighbours from the same occurrences of concepts are added
+MAX_NODES = 6  # up to which neighbours from the same occurrences of concepts are added
 
 
 class _Place(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from kg2rules.datalog.parser import parse_program
-from kg2rules.datalog.printer import term_text
+from kg2rules.datalog.printer import literal_text
 from kg2rules.datalog.store import Store
 from kg2rules.datalog.syntax import Comparison
 from kg2rules.report.content import Item, among, phrase, select
@@ -30,11 +30,8 @@ def rule_items(store: Store, ids: list[int], wording: Wording) -> Iterator[Item]
         for rule in parse_program(text, source).rules[:1]:
             head, body = views.facts(rule)
             tests = [test for test in rule.body if isinstance(test, Comparison)]
-            conditions = [phrase(fact, wording) for fact in body] + [
-                (term_text(t.left), t.operator.replace("!=", "is not"), term_text(t.right))
-                for t in tests
-            ]
-            kinds = {**dict.fromkeys(body, "rule"), head: "predicted"}
+            conditions = [phrase(fact, wording) for fact in body]
+            kinds = {head: "predicted"} | {fact: "rule" for fact in body if fact != head}
             drawing = ""
             if len(body) <= MAX_DRAWN:
                 drawing = render(*sketch(kinds, wording), f"Diagram of rule {number}", styled=False)
@@ -42,6 +39,7 @@ def rule_items(store: Store, ids: list[int], wording: Wording) -> Iterator[Item]
                 "id": number,
                 "text": text,
                 "conditions": [(s, v, "any value" if o == "_" else o) for s, v, o in conditions],
+                "tests": [literal_text(test).replace("!=", "\u2260") for test in tests],
                 "conclusion": phrase(head, wording),
                 "drawing": Markup(drawing),
                 "atoms": len(body),

@@ -115,6 +115,9 @@ def _lines(text: str) -> list[str]:
     """At most two lines. A long word keeps its end, where names tend to differ."""
     if len(text) <= _WRAP + 2:
         return [text] if text else []
+    prefix, colon, local = text.partition(":")
+    if " " not in text and colon and max(len(prefix), len(local)) <= _WRAP + 4:
+        return [prefix + colon, local]
     if " " not in text and len(text) > 2 * _WRAP:
         text = "\u2026" + text[1 - 2 * _WRAP :]
     lines = textwrap.wrap(text[:200], _WRAP + 2)

@@ -78,14 +78,13 @@ class Wording:
         return self.labels.get(name) or _parts(name)[-1]
 
     def _qualifier(self, name: str, group: list[str]) -> str:
-        """The last part of the name that none of the others has in the same place."""
+        """The last part of the name that all the others lack, or else one that each lacks."""
         if is_iri(name) or len(group) > 50:
             return self.short(name)
-        parts, others = _parts(name), [_parts(other) for other in group if other != name]
-        for place in range(-2, -len(parts) - 1, -1):
-            if all(len(other) < -place or other[place] != parts[place] for other in others):
-                return parts[place]
-        return " ".join(parts[:-1]) or self.short(name)
+        parts, others = _parts(name)[::-1], [_parts(other) for other in group if other != name]
+        own = next((part for part in parts if not any(part in other for other in others)), None)
+        telling = (next((part for part in parts if part not in other), "") for other in others)
+        return own or ", ".join(filter(None, dict.fromkeys(telling))) or self.short(name)
 
 
 def _parts(name: str) -> list[str]:
