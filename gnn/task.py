@@ -11,6 +11,7 @@ from kg2rules.errors import InputError
 from kg2rules.gnn.validation import Validation, hold_out
 
 MIN_FACTS = 5
+_HUB_DEGREE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,4 +88,40 @@ class Task:
         validation = Validation(valid, CodedGraph(graph.size, known), negatives)
         return cls(
             vocabulary, graph, positives[asked], rows[asked], validation, graph.without(hidden)
+        )
+
+    def part(self, most: int, seed: int) -> "Task":
+        """The same task on the neighbourhoods of random entities, with about ``most`` facts.
+
+        A neighbourhood takes in the hubs that it meets, but does not go on through them.
+        """
+        s, o = self.graph.facts[:, ::2].T
+        size, rng = self.graph.size, np.random.default_rng(seed)
+        is_hub = np.bincount(np.r_[s, o], minlength=size) > _HUB_DEGREE
+        turn = rng.permutation(size).astype(float)
+        if self.validation.negatives is not None:  # some of the user's own must be in the part
+            turn[np.r_[self.validation.facts[:300, ::2], self.validation.negatives[:300, ::2]]] = 0
+        for _ in range(3):
+            passed = np.where(is_hub, np.inf, turn + rng.random(size))
+            np.minimum.at(turn, s, passed[o])
+            np.minimum.at(turn, o, passed[s])
+        kept = turn < np.partition(np.maximum(turn[s], turn[o]), most)[most]
+        numbers = np.cumsum(kept) - 1
+
+        def inside(facts: Ids) -> Ids:
+            facts = facts[kept[facts[:, ::2]].all(1)]
+            return np.stack(
+                [numbers[facts[:, 0]], facts[:, 1], numbers[facts[:, 2]]], 1, dtype=np.int32
+            )
+
+        held, negatives = self.validation.facts, self.validation.negatives
+        return Task.of(
+            self.vocabulary,
+            CodedGraph(int(kept.sum()), inside(self.graph.facts)),
+            np.unique(self.positives[:, 1]),
+            seed,
+            own=False,
+            examples=inside(np.r_[self.positives, held]),
+            valid=None if negatives is None else inside(held),
+            negatives=None if negatives is None else inside(negatives),
         )

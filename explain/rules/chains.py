@@ -1,13 +1,13 @@
 """The kinds of short path that join the two ends of facts."""
 
-import numba
 import numpy as np
 
 from kg2rules.encoders.coloured import Edges
 from kg2rules.encoders.graph import Ids
+from kg2rules.kernel import kernel
 
 MAX_LENGTH = 3
-_PATHS = 256  # kept for a fact
+_PATHS = 512  # kept for a fact
 _SCANNED = 20_000  # edges looked at for a fact's paths of three steps
 
 Array = np.ndarray
@@ -28,7 +28,7 @@ def frequent_chains(links: Edges, facts: Ids, rows: Ids) -> tuple[Ids, Ids]:
     return np.stack(np.unravel_index(kinds, shape), 1) - 1, counts
 
 
-@numba.njit(cache=True)
+@kernel()
 def _paths(
     starts: Array, colour: Array, source: Array, fact: Array, facts: Array, rows: Array
 ) -> Array:
@@ -41,9 +41,12 @@ def _paths(
             if fact[e] != rows[i] and source[e] != o:
                 parallel[e], into_end[source[e]] = into_end[source[e]], e
         for length in range(1, MAX_LENGTH + 1):
-            for first in range(starts[s], starts[s + 1] if length > 1 else starts[s] + 1):
+            degree = starts[s + 1] - starts[s]
+            for turn in range(degree if length > 1 else 1):
+                # Start anywhere, or the limits would always cut off the same colours.
+                first = starts[s] + (turn + 7919 * i) % max(degree, 1)
                 u = source[first] if length > 1 else s
-                if length > 1 and (u in (s, o) or scanned > _SCANNED):
+                if length > 1 and (u in (s, o) or scanned > _SCANNED or found == _PATHS):
                     continue
                 for second in range(starts[u], starts[u + 1] if length > 2 else starts[u] + 1):
                     v = source[second] if length > 2 else u

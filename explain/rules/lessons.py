@@ -6,7 +6,7 @@ printed: the program is extracted from what the network has become.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,7 @@ from kg2rules.explain.rules.bodies import CodedRule, as_graph
 from kg2rules.explain.rules.chains import frequent_chains
 from kg2rules.explain.rules.cover import spread_over_predicates
 from kg2rules.explain.rules.matching import Matcher
-from kg2rules.gnn.mgnn.lessons import Lessons
+from kg2rules.gnn.mgnn.lessons import Lesson, Lessons
 from kg2rules.gnn.task import Task
 
 CONFIDENCE = 0.55  # a rule gains from each true fact that it derives, if more often right than this
@@ -31,37 +31,39 @@ _MAX_CHAINS = 1000
 
 
 class _Count(NamedTuple):
-    rule: CodedRule
+    lesson: Lesson
     heads: Ids  # (K, 3) what it derives, less facts that match their own body
     true: np.ndarray  # (K,)
-    values: dict[int, Ids]  # each variable's entity in one match of each head
+    places: list[Ids]  # the entities along the path, in one match of each head
 
     def gain(self, among: np.ndarray | slice = slice(None)) -> float:
-        return _gain(self.true[among].sum(), len(self.true[among]), len(self.rule.body))
+        true, lesson = self.true[among], self.lesson
+        return float(_gain(true.sum(), len(true), len(lesson.colours), len(lesson.conditions)))
 
 
-def _gain(true: Ids, derived: Ids | int, atoms: int) -> np.ndarray:
-    """Each atom doubles the number of facts that a rule must get right beyond its share."""
-    return true - CONFIDENCE * (derived + 2**atoms)
+def _gain(true: Any, derived: Any, steps: int, conditions: int) -> Any:
+    """Each atom doubles the facts that a rule must get right beyond its share.
+
+    A condition is the best of many tried, so it must also beat chance, which goes by sqrt(derived).
+    """
+    return true - CONFIDENCE * (derived + 2 ** (steps + conditions)) - conditions * derived**0.5 / 2
 
 
 def count_lessons(task: Task, depth: int) -> Lessons | None:
     """Paths of at most ``depth`` steps with side conditions, each of which adds to the others."""
     counter, kept, covered = _Counter(task), [], set[int]()
-    found = {one.rule: one for seed in counter.seeds(depth) if (one := counter.best(seed))}
-    for one in sorted(found.values(), key=lambda one: -one.gain()):
+    found = [one for seed in counter.seeds(depth) if (one := counter.best(seed))]
+    for one in sorted(found, key=lambda one: -one.gain()):
         keys = fact_keys(one.heads, task.graph.size, len(task.vocabulary)).tolist()
         if one.gain(np.array([key not in covered for key in keys], bool)) > 0:
             kept.append(one)
             covered.update(keys)
     if not kept:
         return None
-    return Lessons(
-        *as_graph([one.rule for one in kept], task.vocabulary),
-        np.array([one.true.sum() for one in kept]),
-        np.array([one.true.sum() / (len(one.true) + 1) for one in kept]),
-        CodedGraph(task.graph.size, np.concatenate([one.heads for one in kept])),
-    )
+    rules = [one.lesson for one in kept]
+    bodies, heads = as_graph(list(map(counter.rule, rules)), task.vocabulary)
+    derived = CodedGraph(task.graph.size, np.concatenate([one.heads for one in kept]))
+    return Lessons(rules, bodies, heads, derived)
 
 
 class _Counter:
@@ -77,7 +79,7 @@ class _Counter:
         self.degrees.sum_duplicates()
         self.features = self.degrees.sign()  # the colours that enter each entity
 
-    def seeds(self, depth: int) -> Iterator[CodedRule]:
+    def seeds(self, depth: int) -> Iterator[Lesson]:
         """The most promising paths, before any side condition."""
         task = self.task
         order = np.random.default_rng(0).permutation(len(task.positives))
@@ -101,17 +103,16 @@ class _Counter:
         for p, *colours in chains[
             order[np.argsort(-promise[order], kind="stable")][:_MAX_CHAINS]
         ].tolist():
-            colours = [c for c in colours if c >= 0]
-            yield self._path((0, p, len(colours)), colours)
+            yield Lesson(p, tuple(c for c in colours if c >= 0))
         for p in np.unique(facts[~binary, 1])[: _MAX_CHAINS // _CHAINS_EACH].tolist():
-            yield self._path((0, p, 0), [])
+            yield Lesson(p, ())
             shares = self.features[facts[facts[:, 1] == p, 0]].sum(0)[: 2 * self.relations]
             lift = shares**2 / np.maximum(self.features.sum(0)[: len(shares)], 1)
             for entering in np.argsort(-lift, kind="stable")[
                 : min(4, (shares >= 3).sum())
             ].tolist():
-                yield self._path((0, p, 0), [entering ^ 1])
-                yield self._path((0, p, 0), [entering ^ 1, entering])
+                yield Lesson(p, (entering ^ 1,))
+                yield Lesson(p, (entering ^ 1, entering))
 
     def _walks(self, colours: Ids) -> np.ndarray:
         """About how many walks have these colours, from how often two colours meet at an entity."""
@@ -122,51 +123,68 @@ class _Counter:
                 walks[at] *= meeting[before[at], after[at] ^ 1] / edges[before[at]]
         return walks
 
-    def _path(self, head: tuple[int, int, int], colours: list[int]) -> CodedRule:
-        return CodedRule.of(head, [self._atom(i, c, i + 1) for i, c in enumerate(colours)])
+    def rule(self, lesson: Lesson) -> CodedRule:
+        """Variable i is the entity after i steps."""
+        steps = len(lesson.colours)
+        path = [self._atom(i, colour, i + 1) for i, colour in enumerate(lesson.colours)]
+        sides = [self._atom(i, c, at) for i, (at, c) in enumerate(lesson.conditions, steps + 1)]
+        end = steps if lesson.predicate < self.relations else 0
+        return CodedRule((0, lesson.predicate, end), (*path, *sides))
 
     def _atom(self, source: int, colour: int, target: int) -> tuple[int, int, int]:
         if colour >= 2 * self.relations:
             return target, colour - self.relations, target
         return (target, colour // 2, source) if colour % 2 else (source, colour // 2, target)
 
-    def best(self, seed: CodedRule) -> _Count | None:
+    def best(self, seed: Lesson) -> _Count | None:
         """The seed with the side conditions that raise its gain."""
         one = self._count(seed)
-        for _ in range(_CONDITIONS):
-            rule = self._conditioned(one) if one else None
-            better = self._count(rule) if rule else None
-            if not one or not better or better.gain() <= one.gain():
+        while one and len(one.lesson.conditions) < _CONDITIONS:
+            lesson = self._conditioned(one)
+            better = self._count(lesson) if lesson else None
+            if not better or better.gain() <= one.gain():
                 break
             one = better
         return one if one and one.gain() > 0 else None
 
-    def _count(self, rule: CodedRule) -> _Count | None:
-        facts, unary = self.task.graph.facts, rule.head[1] >= self.relations
-        limit = len(facts) * 4 + 1000 if unary else 40 * self.sizes[rule.head[1]] + 1000
+    def _count(self, lesson: Lesson) -> _Count | None:
+        facts, rule = self.task.graph.facts, self.rule(lesson)
+        unary = lesson.predicate >= self.relations
+        limit = 1000 + (4 * len(facts) if unary else 40 * self.sizes[lesson.predicate])
         try:
             matches = self.matcher.derive(rule, limit=limit)
         except LimitError:
             return None
         circular = (facts[matches.rows] == matches.heads[:, None]).all(2).any(1)
         keep = ~circular & ~self.held_out.holds(matches.heads)
-        heads, values = matches.heads[keep], {}
-        for (s, _, o), rows in zip(rule.body, matches.rows[keep].T, strict=True):
-            values |= {s: facts[rows, 0], o: facts[rows, 2]}
-        return _Count(rule, heads, self.task.known.holds(heads), values | {0: heads[:, 0]})
+        heads, rows = matches.heads[keep], matches.rows[keep].T
+        true = self.task.known.holds(heads)
+        places = [
+            heads[:, 0],
+            *(facts[at, 2 - c % 2 * 2] for c, at in zip(lesson.colours, rows, strict=False)),
+        ]
+        counted = lesson._replace(support=int(true.sum()), confidence=true.sum() / (len(true) + 1))
+        return _Count(counted, heads, true, places)
 
-    def _conditioned(self, one: _Count) -> CodedRule | None:
-        """The rule with the one more atom on one variable that seems to gain most."""
-        (x, p, y), body = one.rule
-        best, rule = max(one.gain(), -CONFIDENCE * len(one.true) / 4), None
-        if _gain(one.true.sum(), one.true.sum(), len(body) + 1) <= max(best, 0):
+    def _conditioned(self, one: _Count) -> Lesson | None:
+        """The lesson with the one more condition that seems to gain most."""
+        lesson, p = one.lesson, one.lesson.predicate
+        atoms = len(lesson.colours), len(lesson.conditions) + 1
+        best, chosen = max(one.gain(), -CONFIDENCE * len(one.true) / 4), None
+        if _gain(lesson.support, lesson.support, *atoms) <= max(best, 0):
             return None
-        for v, entities in one.values.items():
+        for place, entities in enumerate(one.places):
             features = self.features[entities]
-            gains = _gain(one.true @ features, features.sum(0), len(body) + 1)
-            own = [2 * p, 2 * p + 1] if p < self.relations else [p + self.relations]
-            gains[own if v in (x, y) else []] = -np.inf  # a true fact meets those by itself
+            gains = _gain(one.true @ features, features.sum(0), *atoms)
+            if place == 0 or (place == len(lesson.colours) and p < self.relations):
+                gains[self._implied(p, place > 0)] = -np.inf
             if gains.max() > best:
-                best, atom = gains.max(), self._atom(max(one.values) + 1, int(gains.argmax()), v)
-                rule = CodedRule.of(one.rule.head, [*body, atom])
-        return rule
+                best, condition = gains.max(), (place, int(gains.argmax()))
+                chosen = lesson._replace(conditions=(*lesson.conditions, condition))
+        return chosen
+
+    def _implied(self, predicate: int, at_object: bool) -> int:
+        """The feature that a true fact itself gives one of its ends."""
+        if predicate >= self.relations:
+            return predicate + self.relations
+        return 2 * predicate + (not at_object)

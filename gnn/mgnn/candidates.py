@@ -5,6 +5,7 @@ import numpy as np
 
 from kg2rules.encoders.coloured import Edges
 from kg2rules.encoders.graph import Ids
+from kg2rules.kernel import kernel
 
 Array = np.ndarray
 
@@ -23,7 +24,7 @@ def sample_candidates(
     return anchor, entity[anchor, slot], weight[anchor, slot]
 
 
-@numba.njit(cache=True, parallel=True, fastmath=True)
+@kernel(parallel=True, fastmath=True)
 def _sample(
     starts: Array, source: Array, anchors: Array, prior: Array, count: int, offsets: Array
 ) -> tuple[Array, Array]:
@@ -34,7 +35,7 @@ def _sample(
     return entity, weight
 
 
-@numba.njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _sample_one(
     starts: Array,
     source: Array,

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from kg2rules.encoders.coloured import Edges
+from kg2rules.kernel import kernel
 
 # The backward pass adds up this many private buffers, whatever the number of threads.
 _PARTS = 4
@@ -85,7 +86,7 @@ def _split(starts: np.ndarray, count: int) -> np.ndarray:
 Array = np.ndarray
 
 
-@numba.njit(cache=True, parallel=True, fastmath=True)
+@kernel(parallel=True, fastmath=True)
 def _forward(
     x: Array,
     gate: Array,
@@ -100,7 +101,7 @@ def _forward(
         _forward_part(x, gate, weight, out, starts, colour, source, parts[part], parts[part + 1])
 
 
-@numba.njit(cache=True, fastmath=True)
+@kernel(fastmath=True)
 def _forward_part(
     x: Array,
     gate: Array,
@@ -129,7 +130,7 @@ def _forward_part(
                     best[k] = zero
 
 
-@numba.njit(cache=True, parallel=True, fastmath=True)
+@kernel(parallel=True, fastmath=True)
 def _backward(
     x: Array,
     gate: Array,

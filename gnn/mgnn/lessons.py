@@ -1,6 +1,8 @@
 """Training for short rules: fire on these bodies alone, and predict little else."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +11,7 @@ from torch import Tensor
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph
-from kg2rules.gnn.calibration import OUTPUT_UNIT
+from kg2rules.gnn.calibration import OUTPUT_UNIT, UNREACHABLE
 from kg2rules.gnn.mgnn.layer import MAX_WEIGHT, UNIT
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network
@@ -23,24 +25,49 @@ _LIFT = 2.5  # a lesson's logit above that of its confidence
 _MARGIN = OUTPUT_UNIT // 2
 
 
+class Lesson(NamedTuple):
+    """A path from subject to object (for a class: from its member to anywhere), with conditions."""
+
+    predicate: int
+    colours: tuple[int, ...]
+    conditions: tuple[tuple[int, int], ...] = ()  # a place on the path, and a feature there
+    support: int = 0
+    confidence: float = 0.0
+
+    def features(self, place: int) -> list[int]:
+        """What the entity after so many steps must have."""
+        return [feature for at, feature in self.conditions if at == place]
+
+    @property
+    def logit(self) -> float:
+        """What the head should reach on the body alone."""
+        return float(logit(min(self.confidence, 0.9))) + X.get("lift", _LIFT)
+
+
 @dataclass(frozen=True, eq=False)
 class Lessons:
-    """Rules as tiny graphs side by side, with their record on the training graph."""
+    """The rules, best first; their bodies side by side; and what they derive in training."""
 
+    rules: list[Lesson]
     graph: CodedGraph
     heads: Ids  # (B, 3)
-    support: Ids  # (B,)
-    confidence: np.ndarray  # (B,)
     derived: CodedGraph
 
+    @cached_property
+    def support(self) -> Ids:
+        """(B,)."""
+        return np.array([rule.support for rule in self.rules])
+
     def loss(self, network: Network, allowed: np.ndarray) -> Tensor:
-        """How far the heads fall short of their logits, from either end."""
-        reached = MGNNScorer(network, allowed, self.graph).sides(self.heads)
-        goals = torch.from_numpy(logit(np.minimum(self.confidence, 0.9)) + X.get("lift", _LIFT)).to(
-            reached
-        )
-        weights = torch.from_numpy(np.sqrt(self.support) / np.sqrt(self.support).sum()).to(reached)
-        return weights @ (goals[:, None] - reached).relu().mean(1)
+        """How far the heads fall short of their logits from the better end."""
+        reached = MGNNScorer(network, allowed, self.graph).sides(self.heads).amax(1)
+        goals = reached.new_tensor([rule.logit for rule in self.rules])
+        weights = reached.new_tensor(np.sqrt(self.support) / np.sqrt(self.support).sum())
+        return X.get("tw", 1) * weights @ (goals - reached).relu()
+
+    def learned(self, model: MGNN) -> int:
+        """How many of the rules are sound for the model, with room to spare."""
+        return int((model.on_coded(self.graph).outputs(self.heads) >= CUTOFF + _MARGIN).sum())
 
     def rein_in(self, model: MGNN, task: Task) -> None:
         """Lower each output's bias until it predicts little that no lesson derives.
@@ -56,12 +83,9 @@ class Lessons:
         ):
             stray = ~task.known.holds(facts) & ~self.derived.holds(facts)
             strays.append(np.stack([2 * facts[:, 1] + side, outputs])[:, stray])
-        output_of, value = (
-            np.unique(np.concatenate(strays, 1), axis=1)
-            if X.get("uniq")
-            else np.concatenate(strays, 1)
-        )
+        output_of, value = np.concatenate(strays, 1)
         taught = _outputs(model.on_coded(self.graph), self.heads)
+        taught[np.arange(len(taught)), 1 - taught.argmax(1)] = -UNREACHABLE  # one side is enough
         found, weight = self._own_finds(model, task)
         shifts = np.zeros(2 * task.vocabulary.heads)
         for output in np.unique(output_of):

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from kg2rules.encoders.graph import Ids
+from kg2rules.encoders.vocabulary import CodedGraph
 from kg2rules.gnn.mgnn.candidates import sample_candidates
 from kg2rules.gnn.mgnn.layer import indices
 from kg2rules.gnn.mgnn.network import Context, Network, directed, features
@@ -32,26 +33,35 @@ class Objective:
     that one threshold serves all queries. Both are estimated from weighted samples.
     """
 
-    def __init__(self, network: Network, task: Task, seed: int) -> None:
+    def __init__(self, network: Network, task: Task, seed: int, derived: CodedGraph | None) -> None:
         self.network, self.task, self.seed = network, task, seed
         self.graph, self.trusted = network.encode(task.graph), task.known
+        if derived is not None:  # what the lessons derive does not count as false
+            self.trusted = CodedGraph(task.graph.size, np.r_[task.known.facts, derived.facts])
         unary = task.positives[:, 1] >= network.relations
         self.links, self.members = np.flatnonzero(~unary), np.flatnonzero(unary)
+        # Hiding an entity's only edge leaves nothing to go on, so such facts are not asked for.
+        degrees = np.bincount(task.graph.facts[:, ::2].ravel(), minlength=task.graph.size)
+        lone = (degrees[task.positives[:, ::2]].min(1) == 1) & (task.rows >= 0)
+        self.asked = self.links[
+            ~lone[self.links] | (lone[self.links].mean() > 0.5 if len(self.links) else False)
+        ]
         self.outputs = np.flatnonzero(task.allowed[: network.relations, 0].repeat(2))
         self.classes = np.flatnonzero(task.allowed[network.relations :, 1])
+
+    @property
+    def colours(self) -> float:
+        """The mean number of features of a vertex."""
+        features = self.graph.features
+        keys = features.target.astype(np.int64) << 32 | features.colour
+        return max(1, np.count_nonzero(np.diff(keys, prepend=-1)) / len(features))
 
     def __call__(self, step: int) -> Tensor:
         """The loss on the batch of this step, which depends on the seed and the step alone."""
         task, rng = self.task, np.random.default_rng([self.seed, step])
-        links = self._batch(self.links, min(BATCH, len(self.links) // 16 + 1), step)
+        links = self._batch(self.asked, min(BATCH, len(self.asked) // 16 + 1), step)
         members = self._batch(self.members, min(4 * BATCH, len(self.members) // 16 + 1), step)
         keep = np.ones(len(task.graph.facts) + 1, bool)
-        if X.get("hub") and rng.random() < X["hub"]:
-            f = task.graph.facts
-            deg = np.diff(self.graph.edges.starts)
-            gone = rng.random(len(deg)) < (deg / (deg + X.get("hd", 30)))
-            gone[task.positives[links][:, [0, 2]]] = False
-            keep[:-1] = ~gone[f[:, 0]] & ~gone[f[:, 2]]
         keep[task.rows[np.r_[links, members]]] = False
         context = self.network.context(self.graph.keeping(keep))
         loss = 0 * context.vertices.values[:1].sum()

@@ -1,100 +1,113 @@
-"""Gradient descent on the float network."""
+"""Gradient descent on the float network, which a checkpoint lets go on after an interruption."""
 
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from kg2rules.gnn.mgnn.network import Network
 from kg2rules.gnn.mgnn.objective import X
+from kg2rules.gnn.model_file import ModelFile, reading
 
 _LOG = logging.getLogger(__name__)
 _RATE = 0.03
+_REPORT_SECONDS = 5
+CHECKPOINT_SECONDS = 60
 
 
-def initialise(network: Network, seed: int) -> None:
-    """Small random gates, and matrices near the identity, so that signals travel far."""
-    generator = torch.Generator().manual_seed(seed)
-    width = network.shape.width
+@dataclass(frozen=True)
+class Checkpoint:
+    """A file with the state of one training, which ``key`` tells from all others."""
 
-    def uniform(like: Tensor, scale: float) -> Tensor:
-        return torch.rand(like.shape, generator=generator) * scale
+    path: Path
+    key: str
 
-    def start(layer: torch.nn.Module, gate: float, mix: float, own: float) -> None:
-        layer.gate.copy_(
-            torch.nn.functional.softplus(torch.randn(layer.gate.shape, generator=generator) + gate)
-        )
-        for matrix, diagonal in [(layer.mix, mix), (layer.own, own)]:
-            matrix.copy_(uniform(matrix, 0.2 / width) + diagonal * torch.eye(*matrix.shape))
+    def save(self, optimiser: torch.optim.Optimizer, step: int) -> None:
+        """Write the weights and Adam's moments."""
+        tensors = {
+            f"{i}.{name}": tensor.detach().cpu().numpy()
+            for i, values in enumerate(_parameters(optimiser))
+            for name, tensor in {"values": values, **optimiser.state[values]}.items()
+        }
+        ModelFile("checkpoint", tensors, {"key": self.key, "step": step}).write(self.path)
 
-    with torch.no_grad():
-        start(network.features, -2.5, 1, 0)
-        network.features.own.zero_()
-        for layer in network.rounds:
-            start(layer, -2, 0.3, 1)
-        for layer in network.steps:
-            start(layer, X.get("gm", -1.5), 0.8, 0.5)
-        for layer in network.scales:
-            start(layer, 0, 0, 0)
-            layer.bias.fill_(1)
-        for readout in (network.relation_readout, network.class_readout):
-            readout.weight.copy_(uniform(readout.weight, 0.05))
-            readout.bias.fill_(-8 if readout is network.relation_readout else -3)
+    def restore(self, optimiser: torch.optim.Optimizer) -> int:
+        """The step to go on from: 0 unless the file is of this training."""
+        if not self.path.exists():
+            return 0
+        parameters = _parameters(optimiser)
+        with reading(self.path) as file:
+            if file.kind != "checkpoint":
+                raise ValueError("a checkpoint is to be kept under this name")
+            if file.metadata["key"] != self.key:
+                return 0
+            for label, array in file.tensors.items():
+                i, name = label.split(".")
+                values = parameters[int(i)]
+                tensor = torch.tensor(array, device=values.device)
+                if name == "values":
+                    values.data.copy_(tensor)
+                else:
+                    optimiser.state[values][name] = tensor[0] if name == "step" else tensor
+            _LOG.info("Going on from step %d of %s.", file.metadata["step"], self.path)
+            return int(file.metadata["step"])
 
 
 def descend(
     network: Network,
     loss: Callable[[int], Tensor],
-    steps: range,
-    rate: float = 1,
-    sparsity: float = 0,
+    steps: int,
     seconds: float | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> None:
     """Adam, with the weights put back within their signs after each step.
 
     The rate rises over the first tenth of the steps (or of the seconds) and then falls to 0.
-    ``sparsity`` is the weight of an L1 penalty.
     """
     groups: dict[float, list[Tensor]] = {}
     for name, values in network.named_parameters():
-        part = name.rpartition(".")[2]
-        speed = (
-            X.get("wlr", 0.2)
-            if part in ("own", "mix")
-            else 4
-            if name.endswith("readout.bias")
-            else 1
-        )
-        groups.setdefault(speed, []).append(values)
+        groups.setdefault(_speed(name), []).append(values)
     parameters = [{"params": values, "speed": speed} for speed, values in groups.items()]
-    optimiser = torch.optim.AdamW(
-        parameters,
-        betas=(0.9, X.get("b2", 0.999)),
-        eps=X.get("eps", 1e-4),
-        weight_decay=X.get("wd", 0.0),
-        fused=True,
-    )
-    weights = [values for name, values in network.named_parameters() if not name.endswith("bias")]
-    started = reported = time.perf_counter()
-    for done, step in enumerate(steps):
+    # A large eps keeps faint, steady gradients from wiping out what rare relations have learned.
+    optimiser = torch.optim.Adam(parameters, eps=X.get("eps", 1e-4), fused=True)
+    first = checkpoint.restore(optimiser) if checkpoint else 0
+    started = reported = saved = time.perf_counter()
+    for step in range(first, steps):
         now = time.perf_counter()
-        progress = max((done + 0.5) / len(steps), (now - started) / seconds if seconds else 0)
+        if step == first + 1:  # the first step may have waited for the compiler
+            started = now
+        timed = first / steps + (now - started) / seconds if seconds else 0
+        progress = max((step + 0.5) / steps, timed)
         if progress >= 1:
             break
-        lr = rate * X.get("lr", _RATE) * min(progress / 0.1, (1 - progress) / 0.9)
         for group in optimiser.param_groups:
-            group["lr"] = lr * group["speed"]
+            group["lr"] = (
+                X.get("lr", _RATE) * group["speed"] * min(progress / 0.1, (1 - progress) / 0.9)
+            )
         optimiser.zero_grad()
         value = loss(step)
         value.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2, foreach=True)
-        for values in weights:
-            if values.grad is not None:
-                values.grad += sparsity
         optimiser.step()
         network.project()
-        if now - reported > 5:
+        if now - reported > _REPORT_SECONDS:
             reported = now
             _LOG.info("Training: %d%%, loss %.2f", 100 * progress, value.item())
+        if checkpoint and now - saved >= CHECKPOINT_SECONDS:
+            saved = now
+            checkpoint.save(optimiser, step + 1)
+
+
+def _speed(parameter: str) -> float:
+    """Every message passes the matrices, so they move slowly; a readout's bias has far to go."""
+    if parameter.endswith((".own", ".mix")):
+        return X.get("wlr", 0.1)
+    return 4 if parameter.endswith("readout.bias") else 1
+
+
+def _parameters(optimiser: torch.optim.Optimizer) -> list[Tensor]:
+    return [values for group in optimiser.param_groups for values in group["params"]]

@@ -1,76 +1,145 @@
 """From a task to a validated integer model."""
 
+import hashlib
 import logging
-import time
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
-from kg2rules.encoders.vocabulary import CodedGraph
+from kg2rules.encoders.coloured import entity_edges
+from kg2rules.gnn.mgnn.layer import UNIT
 from kg2rules.gnn.mgnn.lessons import CUTOFF, Lessons
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network, Shape
 from kg2rules.gnn.mgnn.objective import BATCH, Objective, X
-from kg2rules.gnn.mgnn.trainer import descend, initialise
+from kg2rules.gnn.mgnn.trainer import Checkpoint, descend
+from kg2rules.gnn.mgnn.wiring import initialise, wire
 from kg2rules.gnn.settings import Training
 from kg2rules.gnn.task import Task
 
 _LOG = logging.getLogger(__name__)
 
+MAX_FACTS = 300_000  # of a larger graph, training sees a part
+_MAX_DEPTH = 6
+_MAX_BALL = 1500  # entities around an anchor from which a fourth or later layer may start
+_PRUNING_LOSS = 0.001  # of validation MRR
+
 Teacher = Callable[[Task, int], Lessons | None]  # from the task and the longest path
 
 
-def train_mgnn(task: Task, settings: Training, teacher: Teacher) -> MGNN:
-    """Train in floats, round once, and calibrate the integer model."""
-    t = time.process_time()
+def train_mgnn(
+    task: Task, settings: Training, teacher: Teacher, checkpoint: Path | None = None
+) -> MGNN:
+    """Train in floats, round once, and prune and calibrate the integer model."""
+    if len(task.graph.facts) > MAX_FACTS:
+        task = task.part(MAX_FACTS, settings.seed)
+        _LOG.info("Training on a part of the graph with %s facts.", f"{len(task.graph.facts):,}")
     taught = settings.encoding == "anchored" and not X.get("nolesson")
-    lessons = teacher(task, settings.layers or 3) if taught else None
+    lessons = teacher(task, settings.layers or _MAX_DEPTH) if taught else None
+    network = Network(_shape(task, settings, lessons), task.vocabulary)
     if X.get("v") and lessons:
         print(
-            "lessons",
-            time.process_time() - t,
-            len(lessons.heads),
-            len(lessons.graph.facts),
+            network.shape,
+            len(lessons.rules),
             [
-                (task.vocabulary.keys[h[1]][1][-16:], int(s), round(float(c), 2))
-                for h, s, c in zip(lessons.heads, lessons.support, lessons.confidence)
-            ][:40],
+                (
+                    task.vocabulary.keys[r.predicate][1][-16:],
+                    len(r.colours),
+                    len(r.conditions),
+                    int(r.support),
+                    round(float(r.confidence), 2),
+                )
+                for r in lessons.rules
+            ][:30],
         )
-    network = Network(_shape(task, settings), task.vocabulary)
-    initialise(network, settings.seed)
+    objective = Objective(network, task, settings.seed, lessons.derived if lessons else None)
+    initialise(network, objective.colours, settings.seed)
+    wire(network, lessons.rules if lessons and X.get("wire", 1) else [])
     network.to(settings.device)
-    objective = Objective(network, task, settings.seed)
-    steps = settings.steps or int(np.clip(4 * len(task.positives) // BATCH, 500, 2500))
-    if lessons:
-        objective.trusted = CodedGraph(
-            task.graph.size, np.r_[task.known.facts, lessons.derived.facts]
-        )
 
     def loss(step: int) -> Tensor:
-        return objective(step) + (
-            X.get("tw", 0.3) * lessons.loss(network, task.allowed) if lessons else 0
-        )
+        return objective(step) + (lessons.loss(network, task.allowed) if lessons else 0)
 
-    descend(network, loss, range(steps), sparsity=X.get("l1", 0), seconds=settings.time_limit)
-    model = MGNN(task.vocabulary, deepcopy(network).cpu(), task.allowed, settings=asdict(settings))
-    reined = lessons is not None and task.validation.negatives is None
-    t1 = time.process_time()
-    if lessons and reined:
+    steps = settings.steps or int(np.clip(5 * len(task.positives) // BATCH, 400, 2000))
+    saved = Checkpoint(checkpoint, _key(task, settings)) if checkpoint else None
+    descend(network, loss, steps, settings.time_limit, saved)
+    model = MGNN(task.vocabulary, network.cpu(), task.allowed, settings=asdict(settings))
+    _prune(model, task, lessons)
+    cutoff = None
+    if lessons and task.validation.negatives is None:
         lessons.rein_in(model, task)
-    t2 = time.process_time()
-    task.validation.calibrate(
-        model, model.on_coded(task.validation_graph), CUTOFF if reined else None
-    )
-    if X.get("v"):
-        print("times", t1 - t, t2 - t1, time.process_time() - t2)
+        cutoff = CUTOFF
+    task.validation.calibrate(model, model.on_coded(task.validation_graph), cutoff)
     return model
 
 
-def _shape(task: Task, settings: Training) -> Shape:
+def _shape(task: Task, settings: Training, lessons: Lessons | None) -> Shape:
     if settings.encoding != "anchored":
         return Shape(settings.encoding, settings.width or 64, settings.layers or 2)
-    classes = (task.positives[:, 1] >= len(task.vocabulary.relations)).any()
-    return Shape("anchored", settings.width or 32, 2 if classes else 1, settings.layers or 3)
+    relations = len(task.vocabulary.relations)
+    paths = [len(r.colours) for r in lessons.rules if r.predicate < relations] if lessons else []
+    depth = settings.layers or max([_telling_distance(task), *paths])
+    rounds = 2 if task.allowed[relations:].any() else X.get("eL", 1)
+    return Shape("anchored", settings.width or 32, rounds, depth)
+
+
+def _telling_distance(task: Task) -> int:
+    """The greatest distance at which validation facts join entities more often than chance would."""
+    relations, size = len(task.vocabulary.relations), task.graph.size
+    facts = task.validation.facts[task.validation.facts[:, 1] < relations]
+    facts = facts[:: len(facts) * size // 5_000_000 + 1]
+    edges = entity_edges(task.validation_graph, relations)
+    adjacent = sparse.csr_array(
+        (np.ones(len(edges.source)), edges.source, edges.starts), (size, size)
+    )
+    distances = dijkstra(adjacent, indices=facts[:, 0], unweighted=True, limit=_MAX_DEPTH)
+    true, depth = distances[np.arange(len(facts)), facts[:, 2]], 2
+    for steps in range(3, _MAX_DEPTH + 1):
+        farther = distances[true >= steps]
+        expected = ((farther == steps).sum(1) / (farther >= steps).sum(1)).sum()
+        affordable = steps == 3 or (distances < steps).sum() <= _MAX_BALL * len(facts)
+        if X.get("v"):
+            print(
+                steps,
+                (true == steps).sum(),
+                round(expected),
+                len(facts),
+                (distances < steps).sum() // max(len(facts), 1),
+            )
+        if not affordable or (true == steps).sum() < (1.2 if steps == 3 else 2) * expected + 5:
+            break
+        depth = steps
+    return depth
+
+
+def _prune(model: MGNN, task: Task, lessons: Lessons | None) -> None:
+    """Zero the smallest weights, as far as validation and the lessons allow."""
+
+    def quality() -> tuple[float, int]:
+        ranks = task.validation.ranking(model.on_coded(task.validation_graph), task.vocabulary)
+        return float(np.mean(1 / ranks)), lessons.learned(model) if lessons else 0
+
+    weights = [v for name, v in model.network.named_parameters() if not name.endswith("bias")]
+    mrr, learned = quality()
+    for least in (2, 4, 8, 16):
+        before = [values.clone() for values in weights]
+        for values in weights:
+            values *= values >= least / UNIT
+        now = quality()
+        if X.get("v"):
+            print("prune", least, mrr, learned, now)
+        if now[0] < mrr - _PRUNING_LOSS or now[1] < learned:
+            for values, kept in zip(weights, before, strict=True):
+                values.copy_(kept)
+            return
+
+
+def _key(task: Task, settings: Training) -> str:
+    parts = task.graph.facts, task.positives, task.validation.facts
+    about = repr((task.vocabulary, settings)).encode()
+    return hashlib.sha256(b"".join([about, *(part.tobytes() for part in parts)])).hexdigest()

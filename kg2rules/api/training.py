@@ -1,6 +1,7 @@
 """Learning a model from a graph."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from kg2rules.encoders.reading import Source, read_graph, read_triples
 from kg2rules.encoders.vocabulary import Vocabulary
 from kg2rules.errors import InputError
 from kg2rules.explain.rules.lessons import count_lessons
+from kg2rules.files import PathLike
 from kg2rules.gnn.mgnn.training import train_mgnn
 from kg2rules.gnn.predictor import Predictor
 from kg2rules.gnn.rgcn.training import train_rgcn
@@ -28,6 +30,7 @@ def train(
     negatives: Source | None = None,
     examples: Source | None = None,
     targets: Sequence[str] = (),
+    checkpoint: PathLike | None = None,
     threads: int | None = None,
 ) -> Predictor:
     """Learn to complete graphs like this one.
@@ -35,6 +38,7 @@ def train(
     ``examples`` are facts that complete the graph, and ``targets`` the only relations or classes
     to learn. ``valid`` holds true facts to validate on; without it, some are held out. With false
     facts in ``negatives``, scores and the threshold are set to tell those from the true ones.
+    A long training of an MGNN keeps its state in the file ``checkpoint``, and goes on from there.
     """
     settings, read = settings or Training(), read_graph(graph)
     check_device(settings.device)
@@ -50,7 +54,9 @@ def train(
     task = Task.of(vocabulary, vocabulary.encode(coding.graph), heads, settings.seed, own, **facts)
     with using_threads(threads):
         if settings.model_type == "mgnn":
-            return train_mgnn(task, settings, count_lessons)
+            return train_mgnn(
+                task, settings, count_lessons, Path(checkpoint) if checkpoint else None
+            )
         return train_rgcn(coding.graph, task, settings)
 
 

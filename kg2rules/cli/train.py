@@ -51,7 +51,9 @@ def train(
 ) -> None:
     """Learn a model from a graph."""
     settings = Training(model_type, encoding, layers, width, steps, time_limit, seed, device)
-    check_output(output, [*graphs, valid, negatives, examples])
+    checkpoint = Path(f"{output}.checkpoint")
+    for path in (output, checkpoint):
+        check_output(path, [*graphs, valid, negatives, examples])
     from kg2rules.api.training import train
 
     model = train(
@@ -61,9 +63,11 @@ def train(
         negatives=negatives,
         examples=examples,
         targets=target or (),
+        checkpoint=checkpoint,
         threads=threads,
     )
     model.save(output)
+    checkpoint.unlink(missing_ok=True)
     if json:
         show_json({key: value for key, value in model.validation.items() if key != "curve"})
     else:
