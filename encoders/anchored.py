@@ -6,11 +6,11 @@ state 0, so leaving it out changes nothing.
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from kg2rules.encoders.coloured import Edges
 from kg2rules.encoders.graph import Ids
+from kg2rules.kernel import kernel
 
 Array = np.ndarray
 
@@ -56,7 +56,7 @@ def spread(graph: Edges, anchor: Ids, entity: Ids, active: Array, passed: Array)
     return Pairs(anchor, entity, before, edges)
 
 
-@numba.njit(cache=True)
+@kernel()
 def _grown(array: Array, size: int) -> Array:
     """The array, or a copy with room for at least ``size`` items."""
     if size <= len(array):
@@ -67,7 +67,7 @@ def _grown(array: Array, size: int) -> Array:
     return larger
 
 
-@numba.njit(cache=True)
+@kernel()
 def _balls(starts: Array, source: Array, anchors: Array, radius: int) -> tuple[Array, Array]:
     """Breadth-first search: members[rings[i, 0]:rings[i, r + 1]] are within r of anchor i."""
     seen = np.zeros(len(starts) - 1, np.int32)
@@ -88,7 +88,7 @@ def _balls(starts: Array, source: Array, anchors: Array, radius: int) -> tuple[A
     return rings, members
 
 
-@numba.njit(cache=True)
+@kernel()
 def _pull(
     starts: Array,
     colour: Array,
@@ -137,7 +137,7 @@ def _pull(
     return before, ends, colour[kept], senders[:count], fact[kept], anchors[:rows], entities[:rows]
 
 
-@numba.njit(cache=True)
+@kernel()
 def _push(
     starts: Array,
     colour: Array,

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import LINKED, CodedGraph
+from kg2rules.kernel import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +134,7 @@ def ranges(firsts: Ids, counts: Ids) -> Ids:
     return np.repeat(firsts - starts[:-1], counts) + np.arange(starts[-1])
 
 
-@numba.njit(cache=True)
+@kernel()
 def _counting_sort(keys: np.ndarray, size: int, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each key starts, and ``order`` stably sorted by ``keys[order]``."""
     starts, result = np.zeros(size + 2, np.int64), np.empty_like(order)

@@ -1,7 +1,8 @@
 """What ``predict`` and ``evaluate`` need of a link predictor, whatever its network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,25 @@ class Predictor(ABC):
     def save(self, path: PathLike) -> None:
         """Write one ``.safetensors`` file."""
         self.to_file().write(path)
+
+    def _scoring_to_json(self) -> dict[str, Any]:
+        return {
+            "calibration": asdict(self.calibration),
+            "threshold": self.threshold,
+            "validation": self.validation,
+        }
+
+    @staticmethod
+    def _scoring_from_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
+        """The same three fields, as keyword arguments. Raise ValueError if one is out of range."""
+        if not 0 < metadata["threshold"] <= 1:
+            raise ValueError("the threshold is not between 0 and 1")
+        steps = {name: tuple(row) for name, row in metadata["calibration"].items()}
+        return {
+            "calibration": Calibration(**steps),
+            "threshold": metadata["threshold"],
+            "validation": dict(metadata["validation"]),
+        }
 
     def scores(self, outputs: Ids) -> np.ndarray:
         """Confidences from 0 to 1, in steps of 0.001."""

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from kg2rules.encoders.coloured import entity_edges, ranges
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph
 from kg2rules.explain.paths.search import TARGET, cheapest_paths
 from kg2rules.explain.paths.settings import PathSettings
+from kg2rules.kernel import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +144,7 @@ class Neighbours:
         return ranges(self.starts[entities], self.degrees[entities])
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _walk_costs(
     starts: Ids,
     heads: Ids,

@@ -6,9 +6,9 @@ which compile several times faster than array expressions.
 """
 
 import numpy as np
-from numba import njit
 
 from kg2rules.encoders.graph import Ids
+from kg2rules.kernel import kernel
 
 SOURCE, TARGET = 0, 1  # the node numbers of a link's subject and object
 Array = np.ndarray
@@ -27,7 +27,7 @@ def cheapest_paths(
     return [path[path >= 0] for path in pool[taken]], totals[taken]
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _yen(
     tails: Ids,
     heads: Ids,
@@ -72,7 +72,7 @@ def _yen(
             size += 1
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _complete(
     path: Ids, step: int, tails: Ids, heads: Ids, costs: Array, least: Array, last: Ids
 ) -> float:

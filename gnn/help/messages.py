@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 
 from kg2rules.encoders.graph import Ids
+from kg2rules.kernel import kernel
 
 
-@numba.njit(cache=True)
+@kernel()
 def _add_products(out: np.ndarray, i: Ids, a: np.ndarray, j: Ids, b: np.ndarray, k: Ids) -> None:
     """out[i[e]] += a[j[e]] * b[k[e]] for each e. The sum and both its gradients have this form."""
     for e in range(len(i)):

@@ -75,9 +75,7 @@ class MGNN(Predictor):
         tensors = {name: (values * UNIT).numpy().astype(np.int16) for name, values in weights}
         parts = {"shape": self.network.shape, "vocabulary": self.vocabulary}
         metadata = {name: asdict(part) for name, part in parts.items()} | {
-            "calibration": asdict(self.calibration),
-            "threshold": self.threshold,
-            "validation": self.validation,
+            **self._scoring_to_json(),
             "settings": self.settings,
         }
         return ModelFile("mgnn", {**tensors, "allowed": self.allowed}, metadata)
@@ -101,11 +99,8 @@ class MGNN(Predictor):
             raise ValueError("the weights do not fit the network")
         weights = {name: torch.tensor(v, dtype=torch.float32) / UNIT for name, v in tensors.items()}
         network.load_state_dict(weights, assign=True)
-        if not 0 < metadata["threshold"] <= 1:
-            raise ValueError("the threshold is not between 0 and 1")
-        calibration = Calibration(**{k: tuple(v) for k, v in metadata["calibration"].items()})
-        about = metadata["threshold"], dict(metadata["validation"]), dict(metadata["settings"])
-        return cls(vocabulary, network, allowed, calibration, *about)
+        scoring = cls._scoring_from_json(metadata)
+        return cls(vocabulary, network, allowed, **scoring, settings=dict(metadata["settings"]))
 
 
 def _prove_bounds(network: Network) -> None:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
+
+from kg2rules.kernel import kernel
 
 Array = np.ndarray
 
@@ -31,7 +32,7 @@ class _Messages(torch.autograd.Function):
         return *map(torch.from_numpy, gradients), None
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def _forward(x: Array, mix: Array, scale: Array, arcs: Array) -> Array:
     nodes, bases, width = x.shape
     out = np.zeros((nodes, width), x.dtype)
@@ -44,7 +45,7 @@ def _forward(x: Array, mix: Array, scale: Array, arcs: Array) -> Array:
     return out
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def _backward(
     x: Array, mix: Array, scale: Array, arcs: Array, d_out: Array
 ) -> tuple[Array, Array, Array]:

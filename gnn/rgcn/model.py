@@ -70,9 +70,7 @@ class RGCN(Predictor):
             "vocabulary": asdict(self.vocabulary),
             "entities": self.entities,
             "targets": self.targets,
-            "calibration": asdict(self.calibration),
-            "threshold": self.threshold,
-            "validation": self.validation,
+            **self._scoring_to_json(),
         }
         return ModelFile("rgcn", {name: t.numpy() for name, t in self.tensors.items()}, metadata)
 
@@ -97,15 +95,8 @@ class RGCN(Predictor):
             type(r) is int and 0 <= r < shapes["offsets"][0] for r in targets
         ):
             raise ValueError("the predicted relations do not fit the vocabulary")
-        if not 0 < metadata["threshold"] <= 1:
-            raise ValueError("the threshold is not between 0 and 1")
-        return cls(
-            *(vocabulary, entities, targets),
-            {name: torch.tensor(tensors[name]) for name in shapes},
-            Calibration(**{key: tuple(row) for key, row in metadata["calibration"].items()}),
-            metadata["threshold"],
-            dict(metadata["validation"]),
-        )
+        weights = {name: torch.tensor(tensors[name]) for name in shapes}
+        return cls(vocabulary, entities, targets, weights, **cls._scoring_from_json(metadata))
 
 
 class RGCNScorer(Scorer):

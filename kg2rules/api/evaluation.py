@@ -48,7 +48,8 @@ def evaluate(
         raise InputError(f"The model knows no relation of the test facts, such as {true[0][1]}.")
     if not known.all():
         warn(
-            f"The model does not know the predicate of {(~known).sum():,} test facts. They count as misses."
+            f"The model does not know the predicate of {(~known).sum():,} test facts."
+            " They count as misses."
         )
     with using_threads(threads):
         scorer = loaded.on(coding.graph, device)

@@ -20,7 +20,7 @@ from kg2rules.encoders.reading import Source, read_graph
 from kg2rules.explain.concepts.links import add_link_concepts
 from kg2rules.explain.rules.cover import cover
 from kg2rules.explain.rules.facts import evidence_facts, graph_facts, prediction_facts
-from kg2rules.files import PathLike, replacing_all
+from kg2rules.files import PathLike, replacing_all, same_file
 from kg2rules.gnn.answers import new_facts
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.settings import Training
@@ -45,7 +45,8 @@ class Run:
     check: Check
 
     def __repr__(self) -> str:
-        return f"<Run in {self.folder}: {len(self.predictions):,} predictions, {len(self.rules.rules):,} rules>"
+        sizes = f"{len(self.predictions):,} predictions, {len(self.rules.rules):,} rules"
+        return f"<Run in {self.folder}: {sizes}>"
 
 
 def run(
@@ -61,10 +62,14 @@ def run(
     The folder's five files are replaced together, once all of them are ready.
     """
     settings, names = settings or Training(), [MODEL, PREDICTIONS, RULES, STORE, REPORT]
-    inputs = graph if isinstance(graph, list | tuple) else [graph]
-    with replacing_all(folder, names, inputs) as scratch, using_threads(threads):
+    inputs = graph, model
+    if same_file(Path(folder, MODEL), model):
+        names.remove(MODEL)
+    with replacing_all(folder, names, inputs, [f"{STORE}.wal"]) as scratch, using_threads(threads):
         read = read_graph(graph)
         _LOG.info("Read %s triples about %s entities.", f"{len(read):,}", f"{len(read.entities):,}")
+        if Path(folder, STORE).exists():
+            _LOG.info("The results in %s will be replaced when the new ones are ready.", folder)
         loaded = load_mgnn(train(read, settings) if model is None else model)
         loaded.save(scratch / MODEL)
 

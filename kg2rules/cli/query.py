@@ -1,6 +1,5 @@
 """``kg2rules query``."""
 
-import atexit
 import gc
 import sys
 from pathlib import Path
@@ -54,9 +53,8 @@ def query(
     threads: ThreadsOption = None,
 ) -> None:
     """Ask a store a question in Datalog. With no goal, list what can be asked."""
-    # Collecting, during imports and at exit, would take a quarter of a quick question's time.
+    # Collecting during imports would take much of a quick question's time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
 
     from kg2rules.api import querying
     from kg2rules.datalog.engines import Limits

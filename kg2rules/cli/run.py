@@ -27,13 +27,14 @@ def run(
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Use this model; train none.")
     ] = None,
+    steps: Annotated[int | None, typer.Option(help="Training steps [default: by size].")] = None,
     time_limit: TimeLimitOption = None,
     seed: SeedOption = 0,
     threads: ThreadsOption = None,
     json: JsonOption = False,
 ) -> None:
     """Train, predict, extract, check and report. Without GRAPH, on the built-in example."""
-    settings = Training(time_limit=time_limit, seed=seed)
+    settings = Training(steps=steps, time_limit=time_limit, seed=seed)
     from kg2rules.api.pipeline import EXAMPLE, run
 
     done = run(graphs or EXAMPLE, output, model=model, settings=settings, threads=threads)
@@ -71,9 +72,7 @@ def _summarise(done: "Run", graphs: list[str]) -> None:
         for fact, prediction in zip(best, done.predictions, strict=False):
             show(f"  {prediction.score:.2f}  {' '.join(fact)}")
     else:
-        show(
-            "\nNo new fact reaches the threshold: the graph shows no pattern that is reliable enough."
-        )
+        show("\nNo new fact reaches the threshold: no pattern in the graph is reliable enough.")
     show(f"\n{check_text(done.check)}\n\nNext, open {done.folder / REPORT}, or try:")
     if best:
         show("  " + join(["kg2rules", "why", model, *graphs, "--fact", *best[0]]))
