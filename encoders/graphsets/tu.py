@@ -1,6 +1,7 @@
 """The TU format (Morris et al. 2020): a folder or zip of NAME_A.txt and its sibling files."""
 
 import io
+import lzma
 import re
 import warnings
 import zipfile
@@ -29,7 +30,7 @@ def read_tu(path: PathLike) -> GraphSet:
             return _Files(path, None).graphs()
         with zipfile.ZipFile(path) as archive:
             return _Files(path, archive).graphs()
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
         raise InputError(f"Cannot unpack {path}: {error}.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None

@@ -16,7 +16,7 @@ from kg2rules.explain.concepts.splits import random_split
 from kg2rules.gnn.help.training import ConceptSettings
 
 QUICK_LINKS = 200
-QUICK = ConceptSettings(clusters=16, width=32, steps=240, purity=0.5)
+QUICK = ConceptSettings(clusters=24, width=32, steps=240, purity=0.5)
 
 logger = logging.getLogger(__name__)
 

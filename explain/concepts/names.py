@@ -115,9 +115,9 @@ def _contexts(
     upper = level.pooling.upper
     nodes, colours, neighbours = upper.arcs
     if alphabet.directed:
-        lead, words = "", ("with", "as object of")
+        lead, words = "with ", ("", "incoming ")
         nodes, values = np.divmod(np.unique(nodes * alphabet.colours + colours), alphabet.colours)
-        texts = {c: f"{words[c % 2]} {_relation(c, alphabet)}" for c in np.unique(values).tolist()}
+        texts = {c: words[c % 2] + _relation(c, alphabet) for c in np.unique(values).tolist()}
     elif not alphabet.tags:
         lead, nodes, values = "of degree ", np.arange(len(upper)), np.frexp(upper.degrees)[1]
         spans = {bits: (2**bits // 2, 2**bits - 1) for bits in np.unique(values).tolist()}

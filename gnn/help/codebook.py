@@ -10,7 +10,8 @@ from scipy.spatial.distance import cdist
 from kg2rules.encoders.graph import Ids
 from kg2rules.gnn.help.layout import Layout, of_parents
 
-SPARE = 2  # there are at most this many times as many centroids as concepts are allowed
+REGULAR = 4  # with at most this many distinct points for each concept allowed,
+SPARE = 2  # this many centroids for each are tried first
 TOLERANCE = 0.01  # closer centroids differ by rounding only; embeddings are about 5 long
 
 
@@ -45,18 +46,23 @@ class Codebook:
 
         keys = np.round(points * 256) @ random.integers(2**30, size=points.shape[1])
         _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-        if len(firsts) <= SPARE * clusters:  # growing alone may leave few enough, and mixes nothing
-            grown = cls._grow(points, layout, points[firsts], purity)
-            used, concepts = np.unique(grown.concepts, return_inverse=True)
+
+        def grown(size: int) -> Codebook:
+            centroids = points[firsts]
+            if len(firsts) > size:
+                seed = random.integers(2**31)
+                search = KMeans(size, n_init=starts, max_iter=20, random_state=seed)
+                centroids = search.fit(centroids, sample_weight=np.sqrt(counts)).cluster_centers_
+            return cls._grow(points, layout, centroids, purity)
+
+        # In very regular graphs, many clusters join. Finer ones are then free, and mix no motifs.
+        if clusters < len(firsts) <= REGULAR * clusters:
+            fine = grown(SPARE * clusters)
+            used, concepts = np.unique(fine.concepts, return_inverse=True)
             if len(used) <= clusters:
-                return cls(
-                    grown.centroids,
-                    concepts,
-                    np.pad(grown.takes_leaves[used], (0, len(firsts) - len(used))),
-                )
-        search = KMeans(clusters, n_init=starts, max_iter=20, random_state=random.integers(2**31))
-        search.fit(points[firsts], sample_weight=np.sqrt(counts))
-        return cls._grow(points, layout, search.cluster_centers_, purity)
+                takes_leaves = np.pad(fine.takes_leaves[used], (0, len(concepts) - len(used)))
+                return cls(fine.centroids, concepts, takes_leaves)
+        return grown(clusters)
 
     @classmethod
     def _grow(
