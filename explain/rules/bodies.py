@@ -5,7 +5,7 @@ taken as a tiny graph, is a lower bound wherever the body matches, and is reache
 """
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -95,7 +95,7 @@ def rule_outputs(model: MGNN, rules: Sequence[CodedRule]) -> Ids:
     batch = np.cumsum([len(rule.body) + 2 for rule in rules]) // _BATCH_ATOMS
     bounds = [*np.flatnonzero(np.diff(batch, prepend=-1)), len(rules)]
     outputs = np.empty(len(rules), np.int64)
-    for first, last in zip(bounds, bounds[1:], strict=False):
+    for first, last in pairwise(bounds):
         graph, heads = as_graph(rules[first:last], model.vocabulary)
         if model.network.shape.encoding != "pairs":  # the others cannot see a bare link
             graph = CodedGraph(graph.size, graph.facts[graph.facts[:, 1] != LINKED])

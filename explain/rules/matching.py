@@ -58,11 +58,21 @@ class Matcher:
         self._predicates = graph.facts[self._order, 1]
         self._facts_of = cache(self._find_facts)
 
-    def derive(self, rule: CodedRule, only: Ids | None = None, limit: int = MAX_ROWS) -> Matches:
-        """All that the rule derives, or those among ``only`` (B, 3). Raises LimitError."""
+    def derive(
+        self,
+        rule: CodedRule,
+        only: Ids | None = None,
+        limit: int = MAX_ROWS,
+        distinct: bool | None = None,
+    ) -> Matches:
+        """All that the rule derives, or those among ``only`` (B, 3). Raises LimitError.
+
+        ``distinct`` says whether the head's variables must differ; by default, the model does.
+        """
         x, p, y = rule.head
         tables = [self._table(atom, position) for position, atom in enumerate(rule.body)]
         if only is not None:
+            only = only[only[:, 0] == only[:, 2]] if x == y else only
             tables.append(_Table({x: only[:, 0], y: only[:, 2]}, {}))
         for v in {x, y}.difference(*(table.values for table in tables)):
             tables.append(_Table({v: np.arange(self.graph.size)}, {}))
@@ -74,7 +84,7 @@ class Matcher:
             tables = [t for t in tables if t not in inside]
             tables.append(self._without(self._join_all(inside, limit), v))
         table = self._join_all(tables, limit)
-        if x != y and not self.allowed[p, 1]:
+        if x != y and (not self.allowed[p, 1] if distinct is None else distinct):
             table = table.take(np.flatnonzero(table.values[x] != table.values[y]))
         heads = np.stack([table.values[x], np.full(len(table), p), table.values[y]], 1)
         rows = np.array([table.facts[i] for i in range(len(rule.body))], np.int64)

@@ -114,7 +114,8 @@ def _most_edits(apply: Callable[[list], CodedRule], edits: list, cutoff: int) ->
     An edit that fails once fails after further ones too, by monotonicity.
     """
     size = len(edits) // (_GROUPS + 1) + 1
-    made, groups = [], [edits[i : i + size] for i in range(0, len(edits), size)]
+    made: list = []
+    groups = [edits[i : i + size] for i in range(0, len(edits), size)]
     while groups:
         outputs = yield [apply(made + group) for group in groups]
         order = np.argsort(-outputs, kind="stable")

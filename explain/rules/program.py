@@ -1,5 +1,6 @@
 """Coded rules as a Datalog program over ``triple`` and ``literal``."""
 
+import re
 from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
 
@@ -54,17 +55,27 @@ class Language:
         """The rules, after the views that they read and before the rules for ``predicted``."""
         used = {atom.predicate for rule in rules for atom in atoms(rule.body)}
         heads = {rule.head.predicate for rule in rules}
-        before, after = [], []
-        for p, name in enumerate(self.names):
-            fact = self._fact(p)
-            if name in used:
-                before.append(Rule(self.atom((0, p, 1), {0: X, 1: Y}), (fact,)))
-            if LEARNED + name in heads:
-                learned = self.atom((0, p, 1), {0: X, 1: Y}, LEARNED)
-                after.append(Rule(Atom(PREDICTED, fact.terms), (learned,)))
-        before += [rule for rule in self._helpers() if rule.head.predicate in used]
+        before = [view for view in self.views() if view.head.predicate in used]
+        after = [rule for rule in self.outputs() if next(atoms(rule.body)).predicate in heads]
         defined = ((TRIPLE, 3), (LITERAL, 3), *([] if after else [(PREDICTED, 3)]))
         return Program((*before, *rules, *after), comment, defined, ((PREDICTED, 3),))
+
+    def views(self) -> list[Rule]:
+        """The rules that define each readable predicate, then ``entity`` and ``linked``."""
+        named = range(len(self.names))
+        return [
+            *(Rule(self.atom((0, p, 1), {0: X, 1: Y}), (self._fact(p),)) for p in named),
+            *self._helpers(),
+        ]
+
+    def outputs(self) -> list[Rule]:
+        """The rule for ``predicted`` of each relation and class."""
+        return [
+            Rule(
+                Atom(PREDICTED, self._fact(p).terms), (self.atom((0, p, 1), {0: X, 1: Y}, LEARNED),)
+            )
+            for p in range(self.vocabulary.heads)
+        ]
 
     def _fact(self, predicate: int) -> Atom:
         kind, name, *value = self.vocabulary.keys[predicate]
@@ -82,6 +93,19 @@ class Language:
         for relation in self.vocabulary.relations:
             for ends in ((X, Y), (Y, X)):
                 yield Rule(Atom(LINK, ends), (Atom(TRIPLE, (X, relation, Y)),))
+
+
+def header(threshold: float, claim: str) -> str:
+    """The comment that opens a program."""
+    return f"Rules of a monotonic GNN at threshold {threshold}.\n{claim}"
+
+
+def stated_threshold(program: Program) -> float | None:
+    """The threshold in the program's header, if it has one."""
+    found = re.match(
+        r"Rules of a monotonic GNN at threshold (\d+(\.\d+)?(e-\d+)?)", program.comment
+    )
+    return float(found[1]) if found else None
 
 
 def variable_names(rule: CodedRule) -> dict[int, Variable]:

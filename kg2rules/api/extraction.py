@@ -8,7 +8,7 @@ from kg2rules.datalog.learned import LITERAL, TRIPLE
 from kg2rules.datalog.printer import fact_lines
 from kg2rules.encoders.reading import Source, read_graph
 from kg2rules.explain.rules.cover import Derivation, cover
-from kg2rules.explain.rules.program import Language
+from kg2rules.explain.rules.program import Language, header
 from kg2rules.files import PathLike, replacing
 from kg2rules.gnn.answers import new_facts
 from kg2rules.gnn.mgnn.model import MGNN
@@ -31,9 +31,10 @@ def covering_rules(model: MGNN, derivations: Sequence[Derivation], threshold: fl
     """The program of rules that cover the predictions on a graph."""
     language = Language(model)
     records, rules = learned(language, derivations)
-    comment = (
-        f"Rules of a monotonic GNN at threshold {threshold}. On every graph they derive only what\n"
-        "the model predicts, and on the graph that they were extracted for, all of it."
+    comment = header(
+        threshold,
+        "On every graph they derive only what the model predicts.\n"
+        "On the graph that they were extracted for, they derive all of it.",
     )
     return RuleSet(language.program(rules, comment), records, covered=1.0)
 

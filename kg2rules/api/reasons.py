@@ -59,7 +59,7 @@ def why(
         rules = explain(loaded, scorer, coded[at], cutoffs)
         records, _ = learned(Language(loaded), rules)
     matcher, backing = Matcher(loaded.vocabulary, loaded.allowed, scorer.graph), {}
-    for i, rule, record in zip(at, rules, records, strict=True):
+    for i, rule, record in zip(at.tolist(), rules, records, strict=True):
         (rows,) = matcher.derive(rule, only=coded[i : i + 1]).rows
         backing[i] = record, tuple(coding.names(scorer.graph.facts[rows]))
     flags = zip(

@@ -14,7 +14,7 @@ from kg2rules.cli.console import (
     show_json,
 )
 from kg2rules.cli.inputs import GraphArgument, reads_graphs
-from kg2rules.files import check_output
+from kg2rules.files import check_outputs
 
 
 @reads_graphs
@@ -41,8 +41,7 @@ def extract(
     from kg2rules.encoders.reading import read_graph
 
     check_format(format)
-    for path in filter(None, (output, facts)):
-        check_output(path, [model, *graphs])
+    check_outputs([output, facts], [model, graphs])
     graph = read_graph(graphs)
     found = extract(model, graph, threshold=threshold, threads=threads)
     found.save(output, format)

@@ -43,9 +43,8 @@ def why(
 
     verdict = "is predicted" if reason.predicted else "is not predicted"
     verdict = "is in the graph already" if reason.in_graph else verdict
-    show(
-        f"{short(reason.subject, reason.relation, reason.object)} {verdict}. Its score is {reason.score}."
-    )
+    asked = short(reason.subject, reason.relation, reason.object)
+    show(f"{asked} {verdict}. Its score is {reason.score}.")
     if reason.rule is None:
         show("Nothing in the graph speaks for it.")
         return
