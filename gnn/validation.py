@@ -83,7 +83,7 @@ class Validation:
         }
 
     def _best_false(self, scorer: Scorer, positives: Ids, weight: float) -> tuple[Ids, float, int]:
-        """The outputs of the best unknown facts, their weight, and the floor that they all reach."""
+        """The outputs of the best unknown facts, their weight, and a floor that all reach."""
         size, anchors = scorer.graph.size, searched_anchors(self.known)
         room = int(_FALSE_PER_TRUE * weight * len(positives) * len(anchors) / size) + 2000
         floor = max(int(np.quantile(positives, 0.2, method="lower")), _LOWEST_LOGIT * OUTPUT_UNIT)

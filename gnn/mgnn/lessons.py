@@ -15,14 +15,14 @@ from kg2rules.gnn.calibration import OUTPUT_UNIT, UNREACHABLE
 from kg2rules.gnn.mgnn.layer import MAX_WEIGHT, UNIT
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network
-from kg2rules.gnn.mgnn.objective import X
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
 from kg2rules.gnn.task import Task
-from kg2rules.gnn.validation import searched_anchors
+from kg2rules.gnn.validation import hold_out, searched_anchors
 
 CUTOFF = 3 * OUTPUT_UNIT // 2  # the output from which a taught model predicts
 _LIFT = 2.5  # a lesson's logit above that of its confidence
 _MARGIN = OUTPUT_UNIT // 2
+_STRAY_COST = 20  # a prediction that no lesson derives is worth losing this much support
 
 
 class Lesson(NamedTuple):
@@ -41,7 +41,7 @@ class Lesson(NamedTuple):
     @property
     def logit(self) -> float:
         """What the head should reach on the body alone."""
-        return float(logit(min(self.confidence, 0.9))) + X.get("lift", _LIFT)
+        return float(logit(min(self.confidence, 0.9))) + _LIFT
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Lessons:
         reached = MGNNScorer(network, allowed, self.graph).sides(self.heads).amax(1)
         goals = reached.new_tensor([rule.logit for rule in self.rules])
         weights = reached.new_tensor(np.sqrt(self.support) / np.sqrt(self.support).sum())
-        return X.get("tw", 1) * weights @ (goals - reached).relu()
+        return weights @ (goals - reached).relu()
 
     def learned(self, model: MGNN) -> int:
         """How many of the rules are sound for the model, with room to spare."""
@@ -97,7 +97,7 @@ class Lessons:
             levels, support = taught[lessons, side], self.support[lessons]
             cuts = np.maximum(np.append(levels, wrong[-1] + _MARGIN), CUTOFF)
             above = (len(wrong) - np.searchsorted(wrong, cuts)) / share
-            worth = (levels >= cuts[:, None]) @ support - X.get("kappa", 20) * above
+            worth = (levels >= cuts[:, None]) @ support - _STRAY_COST * above
             cut = min(cuts[worth == worth.max()].min(), wrong[-1] + _MARGIN)
             shifts[output] = max(cut - CUTOFF, 0)
         steps = torch.from_numpy(shifts // (OUTPUT_UNIT // UNIT) / UNIT).float()
@@ -106,11 +106,9 @@ class Lessons:
         network.class_readout.bias.sub_(steps[2 * relations :: 2]).clamp_(min=-MAX_WEIGHT)
 
     def _own_finds(self, model: MGNN, task: Task) -> tuple[Ids, float]:
-        """For each output, the hidden facts that it predicts and no lesson derives; their weight."""
-        some = np.random.default_rng(0).permutation(len(task.positives))[
-            : min(3000, len(task.positives) // 8 + 1)
-        ]
-        hidden = CodedGraph(task.graph.size, task.positives[some])
+        """How many hidden facts each output predicts beyond the lessons, and their weight."""
+        some = task.positives[hold_out(len(task.positives), np.random.default_rng(0))]
+        hidden = CodedGraph(task.graph.size, some)
         facts = hidden.facts[~self.derived.holds(hidden.facts)]
         fact, side = np.nonzero(
             _outputs(model.on_coded(task.graph.without(hidden)), facts) >= CUTOFF

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from kg2rules.gnn.mgnn.network import Network
-from kg2rules.gnn.mgnn.objective import X
 from kg2rules.gnn.model_file import ModelFile, reading
 
 _LOG = logging.getLogger(__name__)
@@ -73,7 +72,7 @@ def descend(
         groups.setdefault(_speed(name), []).append(values)
     parameters = [{"params": values, "speed": speed} for speed, values in groups.items()]
     # A large eps keeps faint, steady gradients from wiping out what rare relations have learned.
-    optimiser = torch.optim.Adam(parameters, eps=X.get("eps", 1e-4), fused=True)
+    optimiser = torch.optim.Adam(parameters, eps=1e-4, fused=True)
     first = checkpoint.restore(optimiser) if checkpoint else 0
     started = reported = saved = time.perf_counter()
     for step in range(first, steps):
@@ -85,9 +84,7 @@ def descend(
         if progress >= 1:
             break
         for group in optimiser.param_groups:
-            group["lr"] = (
-                X.get("lr", _RATE) * group["speed"] * min(progress / 0.1, (1 - progress) / 0.9)
-            )
+            group["lr"] = _RATE * group["speed"] * min(progress / 0.1, (1 - progress) / 0.9)
         optimiser.zero_grad()
         value = loss(step)
         value.backward()
@@ -105,7 +102,7 @@ def descend(
 def _speed(parameter: str) -> float:
     """Every message passes the matrices, so they move slowly; a readout's bias has far to go."""
     if parameter.endswith((".own", ".mix")):
-        return X.get("wlr", 0.1)
+        return 0.1
     return 4 if parameter.endswith("readout.bias") else 1
 
 

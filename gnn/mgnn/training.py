@@ -16,7 +16,7 @@ from kg2rules.gnn.mgnn.layer import UNIT
 from kg2rules.gnn.mgnn.lessons import CUTOFF, Lessons
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network, Shape
-from kg2rules.gnn.mgnn.objective import BATCH, Objective, X
+from kg2rules.gnn.mgnn.objective import BATCH, Objective
 from kg2rules.gnn.mgnn.trainer import Checkpoint, descend
 from kg2rules.gnn.mgnn.wiring import initialise, wire
 from kg2rules.gnn.settings import Training
@@ -25,6 +25,7 @@ from kg2rules.gnn.task import Task
 _LOG = logging.getLogger(__name__)
 
 MAX_FACTS = 300_000  # of a larger graph, training sees a part
+_PASSES, _STEPS = 7, (400, 2000)  # over the facts, within these bounds
 _MAX_DEPTH = 6
 _MAX_BALL = 1500  # entities around an anchor from which a fourth or later layer may start
 _PRUNING_LOSS = 0.001  # of validation MRR
@@ -39,33 +40,18 @@ def train_mgnn(
     if len(task.graph.facts) > MAX_FACTS:
         task = task.part(MAX_FACTS, settings.seed)
         _LOG.info("Training on a part of the graph with %s facts.", f"{len(task.graph.facts):,}")
-    taught = settings.encoding == "anchored" and not X.get("nolesson")
+    taught = settings.encoding == "anchored"
     lessons = teacher(task, settings.layers or _MAX_DEPTH) if taught else None
     network = Network(_shape(task, settings, lessons), task.vocabulary)
-    if X.get("v") and lessons:
-        print(
-            network.shape,
-            len(lessons.rules),
-            [
-                (
-                    task.vocabulary.keys[r.predicate][1][-16:],
-                    len(r.colours),
-                    len(r.conditions),
-                    int(r.support),
-                    round(float(r.confidence), 2),
-                )
-                for r in lessons.rules
-            ][:30],
-        )
     objective = Objective(network, task, settings.seed, lessons.derived if lessons else None)
     initialise(network, objective.colours, settings.seed)
-    wire(network, lessons.rules if lessons and X.get("wire", 1) else [])
+    wire(network, lessons.rules if lessons else [])
     network.to(settings.device)
 
     def loss(step: int) -> Tensor:
         return objective(step) + (lessons.loss(network, task.allowed) if lessons else 0)
 
-    steps = settings.steps or int(np.clip(5 * len(task.positives) // BATCH, 400, 2000))
+    steps = settings.steps or int(np.clip(_PASSES * len(task.positives) // BATCH, *_STEPS))
     saved = Checkpoint(checkpoint, _key(task, settings)) if checkpoint else None
     descend(network, loss, steps, settings.time_limit, saved)
     model = MGNN(task.vocabulary, network.cpu(), task.allowed, settings=asdict(settings))
@@ -84,12 +70,12 @@ def _shape(task: Task, settings: Training, lessons: Lessons | None) -> Shape:
     relations = len(task.vocabulary.relations)
     paths = [len(r.colours) for r in lessons.rules if r.predicate < relations] if lessons else []
     depth = settings.layers or max([_telling_distance(task), *paths])
-    rounds = 2 if task.allowed[relations:].any() else X.get("eL", 1)
+    rounds = 2 if task.allowed[relations:].any() else 1
     return Shape("anchored", settings.width or 32, rounds, depth)
 
 
 def _telling_distance(task: Task) -> int:
-    """The greatest distance at which validation facts join entities more often than chance would."""
+    """The greatest distance at which validation facts join entities more often than chance."""
     relations, size = len(task.vocabulary.relations), task.graph.size
     facts = task.validation.facts[task.validation.facts[:, 1] < relations]
     facts = facts[:: len(facts) * size // 5_000_000 + 1]
@@ -103,14 +89,6 @@ def _telling_distance(task: Task) -> int:
         farther = distances[true >= steps]
         expected = ((farther == steps).sum(1) / (farther >= steps).sum(1)).sum()
         affordable = steps == 3 or (distances < steps).sum() <= _MAX_BALL * len(facts)
-        if X.get("v"):
-            print(
-                steps,
-                (true == steps).sum(),
-                round(expected),
-                len(facts),
-                (distances < steps).sum() // max(len(facts), 1),
-            )
         if not affordable or (true == steps).sum() < (1.2 if steps == 3 else 2) * expected + 5:
             break
         depth = steps
@@ -131,8 +109,6 @@ def _prune(model: MGNN, task: Task, lessons: Lessons | None) -> None:
         for values in weights:
             values *= values >= least / UNIT
         now = quality()
-        if X.get("v"):
-            print("prune", least, mrr, learned, now)
         if now[0] < mrr - _PRUNING_LOSS or now[1] < learned:
             for values, kept in zip(weights, before, strict=True):
                 values.copy_(kept)

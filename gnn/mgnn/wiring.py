@@ -6,16 +6,16 @@ from torch import Tensor
 from kg2rules.gnn.mgnn.layer import Layer
 from kg2rules.gnn.mgnn.lessons import Lesson
 from kg2rules.gnn.mgnn.network import Network
-from kg2rules.gnn.mgnn.objective import X
 
 _RELATION_BIAS, _CLASS_BIAS = -8, -3
+_FEW_COLOURS = 6  # where more enter a vertex, gates start smaller
 
 
 @torch.no_grad()
 def initialise(network: Network, colours: float, seed: int) -> None:
     """Gates that keep a sum over so many ``colours`` small, and matrices near the identity."""
     generator = torch.Generator().manual_seed(seed)
-    scale = min(1, X.get("cs", 6) / colours)
+    scale = min(1, _FEW_COLOURS / colours)
 
     def uniform(like: Tensor, most: float) -> Tensor:
         return torch.rand(like.shape, generator=generator) * most
@@ -34,7 +34,7 @@ def initialise(network: Network, colours: float, seed: int) -> None:
     for layer in network.rounds:
         start(layer, -1 if paired else -2, 0.3, 1)
     for layer in network.steps:
-        start(layer, X.get("gm", -1.5), 0.8, 0.5)
+        start(layer, -1.5, 0.8, 0.5)
     for layer in network.scales:
         start(layer, 0, 0, 0)
         layer.bias.fill_(1)

@@ -21,6 +21,8 @@ from kg2rules.gnn.settings import Training
 from kg2rules.gnn.task import Task
 from kg2rules.gnn.threads import using_threads
 
+_FEW = 10
+
 
 def train(
     graph: Source,
@@ -52,6 +54,8 @@ def train(
     own = examples is None or (settings.model_type, settings.encoding) == ("mgnn", "anchored")
     heads = _heads(coding, settings, [targets] if isinstance(targets, str) else targets)
     task = Task.of(vocabulary, vocabulary.encode(coding.graph), heads, settings.seed, own, **facts)
+    if (held := len(task.validation.facts)) < _FEW:
+        warn(f"Facts to validate on: {held}. That is too few to trust the figures or the scores.")
     with using_threads(threads):
         if settings.model_type == "mgnn":
             return train_mgnn(
