@@ -55,6 +55,8 @@ def linked(own: Program, store: Store) -> Program:
     programs = _programs(store)
     while (missing := used - visible.keys()) and (program := next(programs, None)):
         scope = define(program, {})
+        for signature in sorted(set(program.defined) - scope.keys() - tables.keys()):
+            scope[signature] = names.fresh(signature[0])
         rules = needed(program.rules, [name for name, _ in missing])
         borrowed += [_renamed(rule, tables | scope) for rule in rules]
         visible = scope | visible

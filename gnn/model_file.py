@@ -16,6 +16,7 @@ from kg2rules.errors import InputError
 from kg2rules.files import PathLike, replacing
 
 FORMAT_VERSION = 1
+_MALFORMED = (LookupError, ValueError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,6 @@ def reading(path: PathLike) -> Iterator[ModelFile]:
             names = file.keys()
             tensors = {name: file.get_tensor(name) for name in names}
         yield ModelFile(header.pop("kind"), tensors, header)
-    except (SafetensorError, LookupError, ValueError, TypeError, AttributeError, OSError) as error:
+    except (SafetensorError, OSError, *_MALFORMED) as error:
         reason = f"no {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(f"{path} is damaged or not a kg2rules model ({reason}).") from error

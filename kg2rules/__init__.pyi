@@ -1,4 +1,5 @@
 from .api.checking import Check as Check
+from .api.checking import CheckedRule as CheckedRule
 from .api.checking import check as check
 from .api.concepts import find_concepts as find_concepts
 from .api.evaluation import evaluate as evaluate
@@ -35,6 +36,7 @@ from .errors import Kg2RulesError as Kg2RulesError
 from .errors import Kg2RulesWarning as Kg2RulesWarning
 from .errors import LimitError as LimitError
 from .errors import OutputError as OutputError
+from .executor import ClusterError as ClusterError
 from .explain.concepts.findings import Findings as Findings
 from .explain.concepts.model import ConceptModel as ConceptModel
 from .explain.paths.protocol import LinkModel as LinkModel
@@ -42,6 +44,7 @@ from .explain.paths.protocol import Subgraph as Subgraph
 from .explain.paths.results import Path as Path
 from .explain.paths.results import PathExplanation as PathExplanation
 from .explain.paths.settings import PathSettings as PathSettings
+from .explain.rules.comparison import EngineRun as EngineRun
 from .gnn.help.training import ConceptSettings as ConceptSettings
 from .gnn.predictor import Predictor as Predictor
 from .gnn.settings import Training as Training

@@ -27,6 +27,8 @@ def load_model(model: Model) -> Predictor:
             raise InputError(
                 f"{model} is a concept model. Use it with `kg2rules concepts --model`."
             )
+        if file.kind not in ("mgnn", "rgcn"):
+            raise ValueError(f"its kind is {file.kind}")
         return RGCN.from_file(file) if file.kind == "rgcn" else MGNN.from_file(file)
 
 

@@ -66,11 +66,11 @@ def run(
     if same_file(Path(folder, MODEL), model):
         names.remove(MODEL)
     with replacing_all(folder, names, inputs, [f"{STORE}.wal"]) as scratch, using_threads(threads):
-        read = read_graph(graph)
+        given, read = None if model is None else load_mgnn(model), read_graph(graph)
         _LOG.info("Read %s triples about %s entities.", f"{len(read):,}", f"{len(read.entities):,}")
         if Path(folder, STORE).exists():
             _LOG.info("The results in %s will be replaced when the new ones are ready.", folder)
-        loaded = load_mgnn(train(read, settings) if model is None else model)
+        loaded = given or load_mgnn(train(read, settings))
         loaded.save(scratch / MODEL)
 
         _LOG.info("Predicting, and extracting the rules.")

@@ -37,6 +37,8 @@ class Prediction(NamedTuple):
 class Predictions(Records[Prediction]):
     """Facts with their scores."""
 
+    columns = Prediction._fields
+
     def save(self, output: PathLike | TextIO) -> None:
         """Write them as TSV."""
         write_table(output, PREDICTIONS_HEADER, self)

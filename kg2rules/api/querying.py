@@ -7,7 +7,7 @@ from collections import namedtuple
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from kg2rules.datalog.analysis import assigned
 from kg2rules.datalog.engines import Limits, MemoryLimitError, TimeLimitError, engines_for, evaluate
@@ -34,9 +34,6 @@ from kg2rules.errors import InputError, Kg2RulesWarning, LimitError
 from kg2rules.files import PathLike, check_output, replacing
 from kg2rules.records import Records
 
-if TYPE_CHECKING:
-    import pandas as pd
-
     from kg2rules.encoders.reading import Source
 
 MAX_RULE_FILE = 64 * MB  # characters
@@ -53,6 +50,8 @@ class Answers(Records[Any]):
     each with those engines.
     """
 
+    columns: list[str]
+
     def __init__(
         self, columns: Sequence[str], found: Mapping[str, set[Row]], prefixes: Mapping[str, str]
     ) -> None:
@@ -62,12 +61,6 @@ class Answers(Records[Any]):
         self.differences = {r: [e for e in found if r in found[e]] for r in _sorted(disputed)}
         answer = namedtuple("Answer", columns, rename=True)  # type: ignore[misc]
         super().__init__(map(answer._make, _sorted(first)))
-
-    def to_frame(self) -> "pd.DataFrame":
-        """One row per answer and one column per variable, also when there is no answer."""
-        import pandas as pd
-
-        return pd.DataFrame(list(self), columns=self.columns)
 
 
 class Predicate(NamedTuple):

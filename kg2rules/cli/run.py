@@ -72,8 +72,10 @@ def _summarise(done: "Run", graphs: list[str]) -> None:
         for fact, prediction in zip(best, done.predictions, strict=False):
             show(f"  {prediction.score:.2f}  {' '.join(fact)}")
     else:
-        show("\nNo new fact reaches the threshold: no pattern in the graph is reliable enough.")
-    show(f"\n{check_text(done.check)}\n\nNext, open {done.folder / REPORT}, or try:")
+        show("\nNo new fact reaches the threshold: the model found no reliable pattern.")
+    show(
+        f"\n{check_text(done.check, done.graph.prefixes)}\n\nNext, open {done.folder / REPORT}, or try:"
+    )
     if best:
         show("  " + join(["kg2rules", "why", model, *graphs, "--fact", *best[0]]))
         show("  " + join(["kg2rules", "query", str(done.folder / STORE), "evidence(1,Rule,S,P,O)"]))
