@@ -57,3 +57,9 @@ def cli(monkeypatch, capsys):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def saved_model():
+    """An MGNN file of format 1, trained on `tests.graphs.mutual`. It is never written again."""
+    return Path(__file__).parent / "saved" / "format-1.safetensors"
