@@ -7,7 +7,7 @@ from collections import namedtuple
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kg2rules.datalog.analysis import assigned
 from kg2rules.datalog.engines import Limits, MemoryLimitError, TimeLimitError, engines_for, evaluate
@@ -34,6 +34,7 @@ from kg2rules.errors import InputError, Kg2RulesWarning, LimitError
 from kg2rules.files import PathLike, check_output, replacing
 from kg2rules.records import Records
 
+if TYPE_CHECKING:
     from kg2rules.encoders.reading import Source
 
 MAX_RULE_FILE = 64 * MB  # characters

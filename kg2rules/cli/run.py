@@ -73,9 +73,8 @@ def _summarise(done: "Run", graphs: list[str]) -> None:
             show(f"  {prediction.score:.2f}  {' '.join(fact)}")
     else:
         show("\nNo new fact reaches the threshold: the model found no reliable pattern.")
-    show(
-        f"\n{check_text(done.check, done.graph.prefixes)}\n\nNext, open {done.folder / REPORT}, or try:"
-    )
+    show(f"\n{check_text(done.check, done.graph.prefixes)}")
+    show(f"\nNext, open {done.folder / REPORT}, or try:")
     if best:
         show("  " + join(["kg2rules", "why", model, *graphs, "--fact", *best[0]]))
         show("  " + join(["kg2rules", "query", str(done.folder / STORE), "evidence(1,Rule,S,P,O)"]))
