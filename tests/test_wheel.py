@@ -12,6 +12,11 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
+def listing(package):
+    walk = os.walk(package, followlinks=True)
+    return {Path(folder, name).relative_to(package) for folder, _, names in walk for name in names}
+
+
 def test_a_read_only_install_beside_the_users_own_modules(tmp_path):
     source, site, home = (tmp_path / name for name in ("source", "site", "home"))
     skipped = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "*-out")
@@ -21,7 +26,7 @@ def test_a_read_only_install_beside_the_users_own_modules(tmp_path):
     with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
         wheel.extractall(site)
     assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["kg2rules"]
-    assert (site / "kg2rules" / "py.typed").is_file()
+    assert listing(site / "kg2rules") == listing(source / "kg2rules")
 
     # Root ignores permissions, but nobody can make a folder where a file is.
     home.touch()
