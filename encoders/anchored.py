@@ -1,7 +1,8 @@
 """The anchored encoding: pair vertices (a, b), built one layer at a time for a batch of anchors.
 
 The pair (a, u) sends to (a, b) along each edge u -> b. A pair that no message reaches has the
-state 0, so leaving it out changes nothing.
+state 0, so leaving it out changes nothing. Each edge has a twin that runs the other way, whose
+colour differs in the last bit.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,10 @@ from kg2rules.encoders.graph import Ids
 from kg2rules.kernel import kernel
 
 Array = np.ndarray
+Arrays = tuple[Array, ...]  # the four fields of Edges
+
+_OUTSIDE, _UNUSED = -2, -1
+_SMALL = 512  # so many edges are read without looking for a cheaper way
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,37 +33,30 @@ class Pairs:
 def cone(graph: Edges, anchors: Ids, anchor: Ids, entity: Ids, depth: int) -> list[Pairs]:
     """Only the pairs on walks from each anchor to its wanted entities, first layer first.
 
-    The last layer's rows are the given (``anchor``, ``entity``), which must be distinct.
+    The last layer's rows are the given (``anchor``, ``entity``), which must be distinct. The search
+    starts from both ends, and reads all of a hub's edges only where nothing cheaper will do.
     """
-    arrays = graph.starts, graph.colour, graph.source, graph.fact
-    balls = _balls(graph.starts, graph.source, anchors.astype(np.int32), depth - 1)
+    arrays = [(e.starts, e.colour, e.source, e.fact) for e in (graph, graph.uphill)]
     anchor, entity = anchor.astype(np.int32), entity.astype(np.int32)
+    bounds = np.searchsorted(anchor, np.arange(len(anchors) + 1))
+    balls = _balls(*arrays, anchors.astype(np.int32), bounds, entity, depth - 1)
     layers = []
     for radius in reversed(range(depth)):
-        before, *edges, anchor_before, entity_before = _pull(
-            *arrays, *balls, anchor, entity, radius
-        )
-        layers.append(Pairs(anchor, entity, before, Edges(*edges)))
-        anchor, entity = anchor_before, entity_before
+        bounds = np.searchsorted(anchor, np.arange(len(anchors) + 1))
+        before, ordered, found, *rows = _pull(*arrays, *balls, bounds, entity, radius)
+        if ordered:
+            starts = np.searchsorted(found[:, 0], np.arange(len(entity) + 1, dtype=np.int32))
+            edges = Edges(starts, *np.ascontiguousarray(found[:, 1:].T))
+        else:
+            edges = Edges.of(len(entity), *found.T)
+        layers.append(Pairs(anchor, entity, before, edges))
+        anchor, entity = rows
     return layers[::-1]
-
-
-def spread(graph: Edges, anchor: Ids, entity: Ids, active: Array, passed: Array) -> Pairs:
-    """The layer after the rows (``anchor``, ``entity``): they, and all that they send to.
-
-    ``active`` (rows,) and ``passed`` (colours,) are bit sets of channels. A row sends along a
-    colour only if the two share a bit.
-    """
-    anchor, entity = anchor.astype(np.int32), entity.astype(np.int32)
-    arrays = graph.starts, graph.colour, graph.source
-    anchor, entity, before, target, at, sender = _push(*arrays, anchor, entity, active, passed)
-    edges = Edges.of(len(anchor), target, graph.colour[at] ^ 1, sender, graph.fact[at])
-    return Pairs(anchor, entity, before, edges)
 
 
 @kernel()
 def _grown(array: Array, size: int) -> Array:
-    """The array, or a copy with room for at least ``size`` items."""
+    """The flat array, or a copy with room for at least ``size`` items."""
     if size <= len(array):
         return array
     larger = np.empty(2 * size, array.dtype)
@@ -68,114 +66,161 @@ def _grown(array: Array, size: int) -> Array:
 
 
 @kernel()
-def _balls(starts: Array, source: Array, anchors: Array, radius: int) -> tuple[Array, Array]:
-    """Breadth-first search: members[rings[i, 0]:rings[i, r + 1]] are within r of anchor i."""
-    seen = np.zeros(len(starts) - 1, np.int32)
-    rings = np.empty((len(anchors), radius + 2), np.int64)
-    members, count = np.empty(1024, np.int32), 0
+def _degrees(starts: Array, vertices: Array) -> int:
+    total = 0
+    for v in vertices:
+        total += starts[v + 1] - starts[v]
+    return total
+
+
+@kernel()
+def _widen(graph: Arrays, ring: Array, seen: Array, mark: int, members: Array, count: int) -> int:
+    """Append the ring's neighbours that lack the mark, and return the new count."""
+    starts, _, source, _ = graph
+    for v in ring:
+        for e in range(starts[v], starts[v + 1]):
+            if seen[source[e]] != mark:
+                members[count], seen[source[e]] = source[e], mark
+                count += 1
+    return count
+
+
+@kernel()
+def _between(
+    graph: Arrays,
+    uphill: Arrays,
+    senders: Array,
+    is_sender: Array,
+    targets: Array,
+    place: Array,
+    found: Array,
+    count: int,
+) -> tuple[Array, int, bool]:
+    """Append (target's position, colour, sender, fact) for each edge from a sender to a target.
+
+    ``is_sender`` is _OUTSIDE for the other vertices, and ``place`` is scratch space, all 0. Return
+    the flat array, its count, and whether the edges came in the graph's order.
+    """
+    most = _degrees(graph[0], targets)
+    ordered = most <= _SMALL + 2 * len(senders)
+    if not ordered:
+        cheaper = _degrees(uphill[0], targets) + _degrees(uphill[0], senders)
+        ordered, most = (True, most) if most <= 3 * cheaper else (False, cheaper)
+    found = _grown(found, count + 4 * most)
+    starts, colour, source, fact = graph if ordered else uphill
+    for t, v in enumerate(targets):
+        for e in range(starts[v], starts[v + 1]):
+            if is_sender[source[e]] != _OUTSIDE:
+                found[count], found[count + 1] = t, colour[e]
+                found[count + 2], found[count + 3] = source[e], fact[e]
+                count += 4
+    if not ordered:  # the edges from senders of a lower degree, through their twins
+        for t, v in enumerate(targets):
+            place[v] = t + 1
+        for u in senders:
+            degree = graph[0][u + 1] - graph[0][u]
+            for e in range(starts[u], starts[u + 1]):
+                v = source[e]
+                if place[v] and graph[0][v + 1] - graph[0][v] > degree:
+                    found[count], found[count + 1] = place[v] - 1, colour[e] ^ 1
+                    found[count + 2], found[count + 3] = u, fact[e]
+                    count += 4
+        for v in targets:
+            place[v] = 0
+    return found, count, ordered
+
+
+@kernel()
+def _balls(
+    graph: Arrays, uphill: Arrays, anchors: Array, bounds: Array, wanted: Array, radius: int
+) -> tuple[Array, Array]:
+    """members[rings[i, 0]:rings[i, r + 1]] are within r of anchor i.
+
+    Of those, they hold all that are within radius + 1 - r of wanted[bounds[i]:bounds[i + 1]].
+    """
+    size = len(graph[0]) - 1
+    near, far, place = np.zeros(size, np.int32), np.zeros(size, np.int32), np.zeros(size, np.int32)
+    behind, ends = np.empty(size, np.int32), np.zeros(radius + 2, np.int64)
+    rings, inside = (
+        np.empty((len(anchors), radius + 2), np.int64),
+        np.full(size, _OUTSIDE, np.int32),
+    )
+    members, found, count = np.empty(1024, np.int32), np.empty(1024, np.int32), 0
     for i in range(len(anchors)):
-        members = _grown(members, count + len(seen))
-        members[count], seen[anchors[i]] = anchors[i], i + 1
-        rings[i, 0], rings[i, 1] = count, count + 1
-        count += 1
-        for r in range(radius):
-            for m in range(rings[i, r], rings[i, r + 1]):
-                for e in range(starts[members[m]], starts[members[m] + 1]):
-                    if seen[source[e]] != i + 1:
-                        members[count], seen[source[e]] = source[e], i + 1
-                        count += 1
-            rings[i, r + 2] = count
+        members, ring = _grown(members, count + size), rings[i]
+        members[count], near[anchors[i]], ring[0], ring[1] = anchors[i], i + 1, count, count + 1
+        ends[1] = bounds[i + 1] - bounds[i]
+        for t in range(ends[1]):
+            behind[t], far[wanted[bounds[i] + t]] = wanted[bounds[i] + t], i + 1
+        back = 0
+        for step in range(radius):
+            r = step - back
+            front, rear = members[ring[r] : ring[r + 1]], behind[ends[back] : ends[back + 1]]
+            cost = _degrees(graph[0], front)
+            if cost <= _SMALL or cost <= 4 * _degrees(graph[0], rear):
+                ring[r + 2] = _widen(graph, front, near, i + 1, members, ring[r + 1])
+            else:
+                ends[back + 2] = _widen(graph, rear, far, i + 1, behind, ends[back + 1])
+                back += 1
+        for r in range(radius - back, radius):  # go on only into what is behind the wanted
+            front, rear = members[ring[r] : ring[r + 1]], behind[: ends[radius - r + 1]]
+            for u in front:
+                inside[u] = _UNUSED
+            found, last, _ = _between(graph, uphill, front, inside, rear, place, found, np.int64(0))
+            for u in front:
+                inside[u] = _OUTSIDE
+            ring[r + 2] = ring[r + 1]
+            for at in range(0, last, 4):
+                v = rear[found[at]]
+                if near[v] != i + 1:
+                    members[ring[r + 2]], near[v] = v, i + 1
+                    ring[r + 2] += 1
+        count = ring[radius + 1]
     return rings, members
 
 
 @kernel()
 def _pull(
-    starts: Array,
-    colour: Array,
-    source: Array,
-    fact: Array,
+    graph: Arrays,
+    uphill: Arrays,
     rings: Array,
     members: Array,
-    anchor: Array,
+    bounds: Array,
     entity: Array,
     radius: int,
-) -> tuple[Array, ...]:
+) -> tuple[Array, bool, Array, Array, Array]:
     """The edges into these pairs from pairs within ``radius``, and the rows that those need."""
-    outside, unused = -2, -1
-    row_of = np.full(len(starts) - 1, outside, np.int32)
-    most = (rings[:, radius + 1] - rings[:, 0]).sum()
+    size, most = len(graph[0]) - 1, 0
+    for ring in rings:
+        most += ring[radius + 1] - ring[0]
+    row_of, place = np.full(size, _OUTSIDE, np.int32), np.zeros(size, np.int32)
     anchors, entities = np.empty(most, np.int32), np.empty(most, np.int32)
-    before, ends = np.empty(len(anchor), np.int32), np.zeros(len(anchor) + 1, np.int64)
-    kept, senders = np.empty(1024, np.int32), np.empty(1024, np.int32)
-    rows = count = t = 0
+    before, found = np.empty(len(entity), np.int32), np.empty(1024, np.int32)
+    rows, count, all_ordered = 0, np.int64(0), True
     for i in range(len(rings)):
-        for m in range(rings[i, 0], rings[i, radius + 1]):
-            row_of[members[m]] = unused
-        a = members[rings[i, 0]]
-        anchors[rows], entities[rows], row_of[a] = i, a, rows
-        rows += 1
-        room, last = count, t
-        while last < len(anchor) and anchor[last] == i:
-            room += starts[entity[last] + 1] - starts[entity[last]]
-            last += 1
-        kept, senders = _grown(kept, room), _grown(senders, room)
-        while t < last:
-            v = entity[t]
-            for e in range(starts[v] - 1, starts[v + 1]):  # first the vertex itself
-                u = v if e < starts[v] else source[e]
-                if row_of[u] == unused:
-                    anchors[rows], entities[rows], row_of[u] = i, u, rows
-                    rows += 1
-                if e >= starts[v] and row_of[u] != outside:
-                    kept[count], senders[count] = e, row_of[u]
-                    count += 1
-            before[t], ends[t + 1] = max(row_of[v], -1), count
-            t += 1
-        for m in range(rings[i, 0], rings[i, radius + 1]):
-            row_of[members[m]] = outside
-    kept = kept[:count]
-    return before, ends, colour[kept], senders[:count], fact[kept], anchors[:rows], entities[:rows]
-
-
-@kernel()
-def _push(
-    starts: Array,
-    colour: Array,
-    source: Array,
-    anchor: Array,
-    entity: Array,
-    active: Array,
-    passed: Array,
-) -> tuple[Array, ...]:
-    """The next rows, and for each message its row, the edge that it runs against, and its sender."""
-    most = len(entity)
-    for i in range(len(entity)):
-        most += starts[entity[i] + 1] - starts[entity[i]] if active[i] else 0
-    anchors, entities, before = np.empty((3, most), np.int32)
-    target, at, sender = np.empty((3, most), np.int32)
-    row_of = np.full(len(starts) - 1, -1, np.int32)
-    rows = count = first_row = 0
-    for i in range(len(entity)):
-        if i and anchor[i] != anchor[i - 1]:
-            first_row = rows
-        u = entity[i]
-        for e in range(starts[u] - 1, starts[u + 1] if active[i] else starts[u]):
-            if e >= starts[u] and not active[i] & passed[colour[e] ^ 1]:
-                continue
-            v = u if e < starts[u] else source[e]  # first the vertex itself
-            if row_of[v] < first_row:
-                anchors[rows], entities[rows], before[rows], row_of[v] = anchor[i], v, -1, rows
+        ball, targets = (
+            members[rings[i, 0] : rings[i, radius + 1]],
+            entity[bounds[i] : bounds[i + 1]],
+        )
+        for u in ball:
+            row_of[u] = _UNUSED
+        if radius == 0:
+            anchors[rows], entities[rows], row_of[ball[0]] = i, ball[0], rows
+            rows += 1
+        first = count
+        found, count, ordered = _between(graph, uphill, ball, row_of, targets, place, found, count)
+        all_ordered &= ordered
+        for t, v in enumerate(targets):
+            if row_of[v] == _UNUSED:
+                anchors[rows], entities[rows], row_of[v] = i, v, rows
                 rows += 1
-            if e < starts[u]:
-                before[row_of[v]] = i
-            else:
-                target[count], at[count], sender[count] = row_of[v], e, i
-                count += 1
-    return (
-        anchors[:rows],
-        entities[:rows],
-        before[:rows],
-        target[:count],
-        at[:count],
-        sender[:count],
-    )
+            before[bounds[i] + t] = max(row_of[v], -1)
+        for at in range(first, count, 4):
+            u = found[at + 2]
+            if row_of[u] == _UNUSED:
+                anchors[rows], entities[rows], row_of[u] = i, u, rows
+                rows += 1
+            found[at], found[at + 2] = bounds[i] + found[at], row_of[u]
+        for u in ball:
+            row_of[u] = _OUTSIDE
+    return before, all_ordered, found[:count].reshape(-1, 4), anchors[:rows], entities[:rows]

@@ -1,6 +1,7 @@
 """Coloured graphs, which is what a layer of the network reads."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,6 +36,12 @@ class Edges:
     def target(self) -> Ids:
         """(E,) the vertex that each edge enters."""
         return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
+
+    @cached_property
+    def uphill(self) -> "Edges":
+        """The edges whose source has at least their target's degree. A hub has few of those."""
+        degree = np.diff(self.starts).astype(np.int32)
+        return self.where(degree[self.source] >= degree.repeat(degree))
 
     def where(self, keep: np.ndarray) -> "Edges":
         """The edges that an (E,) mask keeps."""

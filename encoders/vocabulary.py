@@ -59,7 +59,7 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, fields: dict[str, list]) -> "Vocabulary":
-        """The inverse of ``dataclasses.asdict``. Raises ValueError unless names are distinct text."""
+        """The inverse of ``dataclasses.asdict``. Names must be distinct text, or ValueError."""
         names = (tuple(fields[kind]) for kind in ("relations", "classes", "properties"))
         vocabulary = cls(*names, values=tuple((p, v) for p, v in fields["values"]))
         texts = all(isinstance(name, str) for key in vocabulary.keys for name in key)

@@ -37,11 +37,10 @@ def new_facts(
 def _new_from(cutoff: int, scorer: Scorer, anchors: Ids) -> tuple[Ids, Ids]:
     """The new facts found from these anchors. One may come from both of its ends."""
     facts, outputs, count = [np.empty((0, 3), np.int32)], [np.empty(0, np.int32)], 0
-    for found, values in scorer.reaching(cutoff, anchors):
-        new = ~scorer.graph.holds(found)
-        facts.append(found[new].astype(np.int32))
-        outputs.append(values[new])
-        _check_count(count := count + len(facts[-1]))
+    for found, values in scorer.new_reaching(cutoff, anchors):
+        facts.append(found.astype(np.int32))
+        outputs.append(values)
+        _check_count(count := count + len(found))
     return np.concatenate(facts), np.concatenate(outputs)
 
 

@@ -27,13 +27,15 @@ def ranks(scorer: Scorer, vocabulary: Vocabulary, facts: Ids, known: Ids) -> np.
     found = [np.empty(0)]
     s, p, o = facts[facts[:, 1] < relations].T
     queries = np.stack([np.r_[s, o], np.r_[2 * p, 2 * p + 1], np.r_[o, s]])
+    order = np.argsort(queries[0], kind="stable")  # so that queries of one anchor share its work
     batch = min(512, _CELLS // max(size, 1) + 1)
     for first in range(0, queries.shape[1], batch):
-        anchors, outputs, targets = queries[:, first : first + batch]
+        anchors, outputs, targets = queries[:, order[first : first + batch]]
         table = scorer.candidates(anchors, outputs // 2, outputs % 2)
         edges = answers.into(anchors)
         given = edges.colour == outputs[edges.target] ^ 1
         found.append(_ranks(table, targets, edges.target[given], edges.source[given]))
+    found = [np.concatenate(found)[np.argsort(order)]]
     members, classes = facts[facts[:, 1] >= relations], np.arange(relations, vocabulary.heads)
     batch = 50_000 // max(len(classes), 1) + 1
     for first in range(0, len(members), batch):

@@ -36,6 +36,12 @@ class Scorer(ABC):
         graph's own too. Where one comes twice, its output is the larger one.
         """
 
+    def new_reaching(self, cutoff: int, anchors: Ids) -> Iterator[tuple[Ids, Ids]]:
+        """The same without the graph's own facts."""
+        for facts, outputs in self.reaching(cutoff, anchors):
+            new = ~self.graph.holds(facts)
+            yield facts[new], outputs[new]
+
 
 class Predictor(ABC):
     """A trained model."""

@@ -1,4 +1,4 @@
-"""Where parts of a job run: in this process, or on a cluster. Every layer may import this module."""
+"""Where parts of a job run: here, or on a cluster. Every layer may import this module."""
 
 import pickle
 import threading

@@ -8,20 +8,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kg2rules.encoders.anchored import spread
+from kg2rules.encoders.coloured import offsets
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph
 from kg2rules.gnn.calibration import OUTPUT_UNIT
 from kg2rules.gnn.mgnn.layer import Rows, exact_products, indices
-from kg2rules.gnn.mgnn.network import Network, directed, features, history
+from kg2rules.gnn.mgnn.network import Network, directed, features
+from kg2rules.gnn.mgnn.search import Search
 from kg2rules.gnn.predictor import Scorer
 
-BATCH_WALKS = 400_000  # anchors are batched until about so many walks start from them
+BATCH_WALKS = 200_000  # anchors are batched until their work is about so many walks
 _TABLE_CELLS = 500_000
 
 
 class MGNNScorer(Scorer):
-    """``allowed[p]`` says whether p is predicted of two entities, and of one entity with itself."""
+    """``allowed[p]`` says whether p is predicted of two entities, and of one entity with itself.
+
+    Only ``sides`` and ``read`` serve a network that is not rounded, or weighted facts.
+    """
 
     def __init__(
         self,
@@ -34,17 +38,23 @@ class MGNNScorer(Scorer):
         self.network, self.allowed, self.graph, self.batch = network, allowed, graph, batch
         self.context = network.context(network.encode(graph), weights)
 
+    def __reduce__(self) -> tuple:
+        """A pickle holds the inputs alone, since the states are far larger."""
+        return type(self), (
+            self.network,
+            self.allowed,
+            self.graph,
+            self.context.weights,
+            self.batch,
+        )
+
     def outputs(self, facts: Ids) -> Ids:
         """The larger of each fact's two sides."""
         return _integers(self.sides(facts).amax(1))
 
     def sides(self, facts: Ids) -> Tensor:
         """(B, 2) logits with the subject as anchor, and with the object; -inf if impossible."""
-        logits = self.network.features.bias.new_full((2 * len(facts),), -torch.inf)
-        for at, blocks, outputs, of_class in self.read(facts, np.arange(len(logits))):
-            readout = self.network.class_readout if of_class else self.network.relation_readout
-            logits[indices(at, logits)] = readout.each(features(blocks), outputs)
-        return logits.view(-1, 2)
+        return self._logits(facts, np.arange(2 * len(facts))).view(-1, 2)
 
     def read(self, facts: Ids, sides: Ids) -> Iterator[tuple[Ids, list[Rows], Ids, bool]]:
         """Batches of the possible ones among ``sides`` (2i and 2i + 1 belong to fact i).
@@ -60,7 +70,7 @@ class MGNNScorer(Scorer):
         at = at[np.argsort(a[at], kind="stable")]
         anchors, firsts = np.unique(a[at], return_index=True)
         firsts = np.append(firsts, len(at))
-        for batch in self._batches(anchors):
+        for batch in self._batches(self._work(anchors, b[at], firsts)):
             part = at[firsts[batch.start] : firsts[batch.stop]]
             keys = np.searchsorted(anchors[batch], a[part]) * self.graph.size + b[part]
             keys, row = np.unique(keys, return_inverse=True)
@@ -70,18 +80,20 @@ class MGNNScorer(Scorer):
             yield sides[part], blocks, 2 * p[part] + sides[part] % 2, False
 
     def candidates(self, anchors: Ids, relations: Ids, inverse: Ids) -> Ids:
-        """Each query's outputs, from the asking side alone."""
+        """Each query's outputs, from the asking side. A run of equal anchors shares its work."""
         outputs, readout = 2 * relations + inverse, self.network.relation_readout
         result = np.full((len(anchors), self.graph.size), self.NEVER, np.int32)
+        if not len(self._outputs):
+            return result
         if self.network.shape.encoding == "anchored":
             start, end = self._unjoined(anchors, outputs)
             with exact_products():
                 alone = start.diagonal()[:, None] + end @ self.context.vertices.values.T
             result[:] = _integers(alone)
-        for batch in self._batches(anchors[: len(anchors) * self.allowed[:, 0].any()]):
-            anchor, entity, blocks = self._joined(anchors[batch])
-            logits = readout.each(features(blocks), outputs[batch][anchor])
-            result[batch.start + anchor, entity] = _integers(logits)
+            self._search.add_lifts(anchors, outputs, result)
+        else:
+            for query, entity, blocks in self._linked(anchors):
+                result[query, entity] = _integers(readout.each(features(blocks), outputs[query]))
         result[~self.allowed[relations, 0]] = self.NEVER
         irreflexive = np.flatnonzero(~self.allowed[relations, 1])
         result[irreflexive, anchors[irreflexive]] = self.NEVER
@@ -91,42 +103,76 @@ class MGNNScorer(Scorer):
         """The facts that reach the cutoff with one of these entities as anchor."""
         return ((facts, outputs) for facts, _, outputs in self.sides_reaching(cutoff, anchors))
 
-    def sides_reaching(self, cutoff: int, anchors: Ids) -> Iterator[tuple[Ids, Ids, Ids]]:
-        """The same, with each fact's side between the facts and the outputs."""
-        for a, output, b, logits in self._relations_reaching(cutoff / OUTPUT_UNIT, anchors):
-            facts = directed(a, output, b)
-            keep = self.allowed[output // 2, (a == b).astype(int)]
-            yield facts[keep], output[keep] % 2, _integers(logits)[keep]
+    def new_reaching(self, cutoff: int, anchors: Ids) -> Iterator[tuple[Ids, Ids]]:
+        """Those that the graph lacks, without working out the outputs of the others."""
+        found = self.sides_reaching(cutoff, anchors, own=False)
+        return ((facts, outputs) for facts, _, outputs in found)
+
+    def sides_reaching(
+        self, cutoff: int, anchors: Ids, own: bool = True
+    ) -> Iterator[tuple[Ids, Ids, Ids]]:
+        """Facts, their sides and their outputs; the graph's ``own`` facts too, or not."""
+        for facts, side, outputs, exact in self._contenders(cutoff, anchors):
+            keep = self.allowed[facts[:, 1], (facts[:, 0] == facts[:, 2]).astype(int)]
+            keep &= own or ~self.graph.holds(facts)
+            if (at := np.flatnonzero(keep & np.logical_not(exact))).size:
+                outputs[at] = _integers(self._logits(facts, 2 * at + side[at])[2 * at + side[at]])
+            keep &= outputs >= cutoff
+            yield facts[keep], side[keep], outputs[keep]
+
+    def _logits(self, facts: Ids, sides: Ids) -> Tensor:
+        """(2B,) the logits of these sides, and -inf for the rest."""
+        logits = self.network.features.bias.new_full((2 * len(facts),), -torch.inf)
+        for at, blocks, outputs, of_class in self.read(facts, sides):
+            readout = self.network.class_readout if of_class else self.network.relation_readout
+            logits[indices(at, logits)] = readout.each(features(blocks), outputs)
+        return logits
+
+    def _contenders(
+        self, cutoff: int, anchors: Ids
+    ) -> Iterator[tuple[Ids, Ids, Ids, np.ndarray | bool]]:
+        """Batches of facts, sides, outputs, and whether those are exact or only upper bounds."""
+        least, anchored = cutoff / OUTPUT_UNIT, self.network.shape.encoding == "anchored"
+        if len(self._outputs) and len(anchors):
+            for a, q, b, outputs, exact in (
+                self._search.reaching(cutoff, anchors) if anchored else ()
+            ):
+                yield directed(a, q, b), q % 2, outputs, exact
+            others = self._unjoined_reaching if anchored else self._linked_reaching
+            for a, q, b, logits in others(least, anchors):
+                yield directed(a, q, b), q % 2, _integers(logits), True
         classes = np.flatnonzero(self.allowed[self.network.relations :, 1])
         for rows in _slices(len(anchors), len(classes)):
             states = self.context.vertices.at(anchors[rows]).gather()
-            table = self.network.class_readout.table(states, classes)
-            row, column, logits = _at_least(table, cutoff / OUTPUT_UNIT)
+            row, column, logits = _at_least(
+                self.network.class_readout.table(states, classes), least
+            )
             a, p = anchors[rows][row], classes[column] + self.network.relations
-            yield np.stack([a, p, a], 1), 0 * a, _integers(logits)
+            yield np.stack([a, p, a], 1), 0 * a, _integers(logits), True
 
-    def _relations_reaching(
+    def _linked_reaching(
         self, least: float, anchors: Ids
     ) -> Iterator[tuple[Ids, Ids, Ids, Tensor]]:
-        """Batches of anchor, output, other entity and logit."""
-        outputs = np.flatnonzero(self.allowed[: self.network.relations, 0].repeat(2))
-        if not len(outputs) or not len(anchors):
-            return
-        for batch in self._batches(anchors):
-            anchor, entity, blocks = self._joined(anchors[batch])
-            for rows in _slices(len(anchor), len(outputs)):
+        """In the ``pairs`` encoding, batches of anchor, output, other entity and logit."""
+        for anchor, entity, blocks in self._linked(anchors):
+            for rows in _slices(len(anchor), len(self._outputs)):
                 inputs = features([state.at(at[rows]) for state, at in blocks])
-                table = self.network.relation_readout.table(inputs, outputs)
+                table = self.network.relation_readout.table(inputs, self._outputs)
                 row, column, logits = _at_least(table, least)
-                yield anchors[batch][anchor[rows][row]], outputs[column], entity[rows][row], logits
-        if self.network.shape.encoding != "anchored":
-            return
-        # Pairs that no walk joins score start(a) + end(b), a lower bound for all others.
+                yield anchors[anchor[rows][row]], self._outputs[column], entity[rows][row], logits
+
+    def _unjoined_reaching(
+        self, least: float, anchors: Ids
+    ) -> Iterator[tuple[Ids, Ids, Ids, Tensor]]:
+        """The same for start(a) + end(b): the logit if no walk joins a and b, else less."""
+        outputs, states = self._outputs, self.context.vertices.values
+        best_ends = torch.from_numpy(self._search.readout.best_end.max(0)).to(states.device)
         for part in _slices(len(anchors), len(outputs)):
             starts, weights = self._unjoined(anchors[part], outputs)
-            hopeful = starts + self._best_ends[indices(outputs, starts)] >= least
+            hopeful = starts + best_ends >= least
             for i in hopeful.any(0).nonzero()[:, 0].tolist():
-                ends = (self.context.vertices.values * weights[i]).sum(1)
+                with exact_products():
+                    ends = states @ weights[i]
                 firsts = hopeful[:, i].nonzero()[:, 0]
                 seconds = (ends + starts[:, i].max() >= least).nonzero()[:, 0]
                 for rows in _slices(len(firsts), len(seconds)):
@@ -136,15 +182,14 @@ class MGNNScorer(Scorer):
                     yield a, np.full(len(a), outputs[i]), seconds.cpu().numpy()[column], logits
 
     @cached_property
-    def _best_ends(self) -> Tensor:
-        """For each output, the most that any entity adds as the other end."""
-        outputs, states = np.arange(2 * self.network.relations), self.context.vertices.values
-        weights = self._unjoined(outputs[:0], outputs)[1]
-        with exact_products():
-            parts = [
-                (states[rows] @ weights.T).amax(0) for rows in _slices(len(states), len(outputs))
-            ]
-        return torch.stack(parts).amax(0)
+    def _outputs(self) -> Ids:
+        """The relation outputs that can be predicted."""
+        predicted = self.allowed[: self.network.relations, 0]
+        return np.flatnonzero(predicted.repeat(2) & (self.network.shape.encoding != "entities"))
+
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self.network, self.context, self._outputs)
 
     def _unjoined(self, anchors: Ids, outputs: Ids) -> tuple[Tensor, Tensor]:
         """(anchors, outputs) what the anchor and the bias add; (outputs, d) the other's weights."""
@@ -154,50 +199,43 @@ class MGNNScorer(Scorer):
             start = self.context.vertices.at(anchors).gather() @ readout.weight[q, :width].T
         return start + readout.bias[q], readout.weight[q, width : 2 * width]
 
-    def _joined(self, anchors: Ids) -> tuple[Ids, Ids, list[Rows]]:
-        """Every pair with a state of its own: its anchor's position, other entity and blocks."""
-        network, context = self.network, self.context
-        if network.shape.encoding != "anchored":
-            anchor, entity = context.graph.linked(anchors)
-            return anchor, entity, network.pair_blocks(context, anchors, anchor, entity)
-        anchor, entity, state = np.arange(len(anchors)), anchors, network.ones(len(anchors))
-        for level, layer in enumerate(network.steps):
-            passed = _channels(layer.gate * layer.mix.any(1))
-            pairs = spread(context.links, anchor, entity, _channels(state.values), passed)
-            anchor, entity = pairs.anchor, pairs.entity
-            state = network.step(context, level, state, pairs)
-        return (
-            anchor,
-            entity,
-            [*map(context.vertices.at, (anchors[anchor], entity)), *history(state)],
-        )
+    def _linked(self, anchors: Ids) -> Iterator[tuple[Ids, Ids, list[Rows]]]:
+        """In the ``pairs`` encoding, batches of anchor's position, linked entity and blocks."""
+        starts = self.context.graph.edges.starts
+        for batch in self._batches(starts[anchors + 1] - starts[anchors]):
+            anchor, entity = self.context.graph.linked(anchors[batch])
+            blocks = self.network.pair_blocks(self.context, anchors[batch], anchor, entity)
+            yield batch.start + anchor, entity, blocks
 
-    def _batches(self, anchors: Ids) -> Iterator[slice]:
-        groups = np.cumsum(self._walks[anchors]) // self.batch
-        bounds = [*np.flatnonzero(np.diff(groups, prepend=-1)), len(anchors)]
+    def _batches(self, work: np.ndarray) -> Iterator[slice]:
+        groups = np.cumsum(work) // self.batch
+        bounds = [*np.flatnonzero(np.diff(groups, prepend=-1)), len(work)]
         return (slice(first, last) for first, last in pairwise(bounds))
 
+    def _work(self, anchors: Ids, ends: Ids, firsts: Ids) -> np.ndarray:
+        """About the size of the cone from anchor i to ends[firsts[i]:firsts[i + 1]]."""
+        depth, most = self.network.shape.depth, len(self.context.links.source) + 1
+        if not depth or len(anchors) * most < self.batch:
+            return np.diff(firsts)
+        splits = [
+            ahead[anchors] + np.diff(offsets(behind[ends])[firsts])
+            for ahead, behind in zip(self._walks, self._walks[::-1], strict=True)
+        ]
+        return np.minimum(np.min(splits, 0), most)
+
     @cached_property
-    def _walks(self) -> np.ndarray:
-        """A bound on the messages that a pass from each entity sends in one layer."""
+    def _walks(self) -> list[Ids]:
+        """For each r below the depth, the number of walks of at most r steps from each entity."""
         links = self.context.links
-        target, walks = links.target, np.ones(len(links))
-        for _ in range(self.network.shape.depth):
-            walks = 1 + np.bincount(target, walks[links.source], len(links))
-        return np.minimum(walks, len(target) + 1)
+        walks = [np.ones(len(links), np.int64)]
+        for _ in range(self.network.shape.depth - 1):
+            longer = np.diff(offsets(walks[-1][links.source])[links.starts])
+            walks.append(np.minimum(1 + longer, len(links.source)))
+        return walks
 
 
 def _integers(logits: Tensor) -> Ids:
     return (logits.detach() * OUTPUT_UNIT).clamp(min=Scorer.NEVER).int().cpu().numpy()
-
-
-def _channels(values: Tensor) -> np.ndarray:
-    """A bit set of the channels that are not 0 in each row, folded into 64 bits."""
-    width = values.shape[1]
-    positive = np.zeros((len(values), width + -width % 64), bool)
-    positive[:, :width] = (values > 0).cpu().numpy()
-    words = np.packbits(positive).view(np.int64).reshape(len(values), -(-width // 64))
-    return np.bitwise_or.reduce(words, axis=1)
 
 
 def _slices(rows: int, columns: int) -> Iterator[slice]:

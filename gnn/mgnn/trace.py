@@ -90,7 +90,8 @@ class _Trace:
                 torch.ones(len(source), requires_grad=True),
             )
             sent = messages(x, state.layer.gate, own_copy, weights)
-            d_x, d_weights = torch.autograd.grad(sent, (x, weights), gradient @ state.layer.mix.T)
+            total = (sent * (gradient @ state.layer.mix.T)).sum()  # grad_outputs imports sympy
+            d_x, d_weights = torch.autograd.grad(total, (x, weights))
         self.credit(asker, edges.fact, d_weights.numpy())
         self.need(keys // size, senders, d_x)
 

@@ -138,7 +138,8 @@ def _scored(model: Predictor, coding: Coding, scorer: Scorer, source: Source) ->
         except InputError as error:
             hint = f" {error}"
         warn(
-            f"{len(strange):,} of the facts have an unknown name and get the score 0: {names}.{hint}"
+            f"{len(strange):,} of the facts have an unknown name and get the score 0:"
+            f" {names}.{hint}"
         )
     if held := scorer.graph.holds(facts[known]).sum():
         warn(f"The graph already has {held:,} of the facts, which bears on their scores.")
