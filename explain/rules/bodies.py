@@ -84,10 +84,14 @@ def as_graph(rules: Sequence[CodedRule], vocabulary: Vocabulary) -> tuple[CodedG
     heads = np.cumsum(lengths) - lengths
     sizes = np.maximum.reduceat(np.maximum(atoms[:, 0], atoms[:, 2]), heads) + 1
     atoms[:, ::2] += np.repeat(np.cumsum(sizes) - sizes, lengths)[:, None]
-    facts = np.delete(atoms, heads, 0)
-    properties = facts[facts[:, 1] >= len(vocabulary) - len(vocabulary.values)]
+    return body_graph(int(sizes.sum()), np.delete(atoms, heads, 0), vocabulary), atoms[heads]
+
+
+def body_graph(size: int, atoms: Ids, vocabulary: Vocabulary) -> CodedGraph:
+    """The graph of (N, 3) atoms, in which whatever has a value has its property too."""
+    properties = atoms[atoms[:, 1] >= len(vocabulary) - len(vocabulary.values)]
     properties[:, 1] = vocabulary.implied[properties[:, 1]]
-    return CodedGraph(int(sizes.sum()), np.r_[facts, properties].astype(np.int32)), atoms[heads]
+    return CodedGraph(size, np.r_[atoms, properties].astype(np.int32))
 
 
 def rule_outputs(model: MGNN, rules: Sequence[CodedRule]) -> Ids:

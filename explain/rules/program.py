@@ -51,6 +51,11 @@ class Language:
             body.append(Comparison("!=", X, Y))
         return Rule(self.atom(rule.head, terms, LEARNED), tuple(body), comment)
 
+    def concluding(self, predicate: int, condition: Atom) -> Rule:
+        """The rule that predicts a relation of X and Y, or a class of X, on this condition."""
+        apart = [Comparison("!=", X, Y)] * (not self.model.allowed[predicate, 1])
+        return Rule(self.atom((0, predicate, 1), {0: X, 1: Y}, LEARNED), (condition, *apart))
+
     def program(self, rules: Sequence[Rule], comment: str) -> Program:
         """The rules, after the views that they read and before the rules for ``predicted``."""
         used = {atom.predicate for rule in rules for atom in atoms(rule.body)}

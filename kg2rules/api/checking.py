@@ -1,7 +1,7 @@
 """Comparing a file of rules with a model."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -20,6 +20,7 @@ from kg2rules.encoders.reading import Source
 from kg2rules.errors import InputError, LimitError, nearest
 from kg2rules.explain.rules import samples
 from kg2rules.explain.rules.comparison import RATES, EngineRun, compare
+from kg2rules.explain.rules.compiled import compiled, compiled_work, is_compiled
 from kg2rules.explain.rules.matching import Matcher
 from kg2rules.explain.rules.program import Language, stated_threshold
 from kg2rules.explain.rules.unfolding import Unfolder, completed
@@ -61,6 +62,7 @@ class Check:
     predictions: int | None = None
     engines: tuple[EngineRun, ...] = ()
     unfinished: tuple[str, ...] = ()  # engines that ran into a limit even on a sample
+    compiled: bool = False  # the program is the network itself, so it has no rules to test
 
     def __repr__(self) -> str:
         return f"<Check of {len(self.rules):,} rules, {'passed' if self.passed else 'failed'}>"
@@ -78,6 +80,7 @@ class Check:
         return {
             "passed": self.passed,
             "threshold": self.threshold,
+            "compiled": self.compiled,
             "rules": len(self.rules),
             "unsound": verdicts[UNSOUND],
             "outside": verdicts[OUTSIDE],
@@ -114,6 +117,10 @@ def check(
     stated = stated_threshold(program)
     threshold = next(t for t in (threshold, stated, loaded.threshold) if t is not None)
     cutoff, language = cutoff_for(loaded, threshold), Language(loaded)
+    names = [engine] if engine else ["clingo", "pydatalog"]
+    if is_compiled(program):
+        with using_threads(threads):
+            return _check_compiled(language, program, coding, threshold, names[0], limits)
     unfolder = Unfolder(language, completed(language, program))
     validate(unfolder.program.rules, {TRIPLE: 3, LITERAL: 3})
     with using_threads(threads):
@@ -136,14 +143,55 @@ def check(
 
     work = len(coding.graph) + len(facts) + sum(count[0] for count in counts if count)
     work *= all(claim.exact for claim in claims)  # no part of the graph can speak for the others
+    return Check(threshold, checked, len(facts), *_compared(program, names, sample, work, limits))
+
+
+def _check_compiled(
+    language: Language,
+    program: Program,
+    coding: Coding | None,
+    threshold: float,
+    engine: str,
+    limits: Limits,
+) -> Check:
+    """It claims to equal the model on every graph, so a part of the graph is a test of its own."""
+    model, cutoff = language.model, language.model.calibration.cutoff(threshold)
+    if coding is None:
+        if set(program.rules) != set(compiled(language, threshold).rules):
+            raise InputError(
+                "This is not what the model compiles to at this threshold, and a compiled program"
+                " has no rules to test one by one. Give a graph to compare the two on."
+            )
+        return Check(threshold, Records(), compiled=True)
+    graph, facts = coding.graph, new_facts(model.on(coding.graph), cutoff)[0]
+
+    def sample(share: float) -> samples.Sample:
+        if share == 1:
+            return samples.whole(coding, facts)
+        part = samples.neighbourhood(graph, facts[:, 0], max(2, int(share * len(graph.entities))))
+        found = samples.whole(Coding(model.vocabulary, part), new_facts(model.on(part), cutoff)[0])
+        return found._replace(entities=len(part.entities))
+
+    runs = _compared(program, [engine], sample, compiled_work(model, graph), limits)
+    return Check(threshold, Records(), len(facts), *runs, compiled=True)
+
+
+def _compared(
+    program: Program,
+    engines: list[str],
+    sample: Callable[[float], samples.Sample],
+    work: int,
+    limits: Limits,
+) -> tuple[tuple[EngineRun, ...], tuple[str, ...]]:
+    """The runs that finished, and the engines that did not."""
     runs, unfinished = [], []
-    for name in [engine] if engine else ["clingo", "pydatalog"]:
+    for name in engines:
         try:
             runs.append(compare(program, name, sample, work, limits))
         except LimitError as error:
             warn(f"{error} Raise --time-limit, or check on a smaller graph.")
             unfinished.append(name)
-    return Check(threshold, checked, len(facts), tuple(runs), tuple(unfinished))
+    return tuple(runs), tuple(unfinished)
 
 
 def _counts(

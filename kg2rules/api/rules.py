@@ -12,8 +12,9 @@ from kg2rules.encoders.graph import RDF_TYPE, Triple
 from kg2rules.encoders.vocabulary import LINKED
 from kg2rules.explain.rules.bodies import CodedRule, rule_outputs
 from kg2rules.explain.rules.cover import Derivation
-from kg2rules.explain.rules.program import LINK, Language, variable_names
+from kg2rules.explain.rules.program import LINK, Language, header, variable_names
 from kg2rules.files import PathLike, write_text
+from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.records import Records
 
 
@@ -54,6 +55,7 @@ class RuleSet:
     rules: Records[LearnedRule]
     partial: bool = False  # a search for all rules ran out of budget
     covered: float | None = None  # the share of the graph's predictions that the rules derive
+    claim: str = ""  # what holds of the program, in words
 
     def __repr__(self) -> str:
         return f"<RuleSet of {len(self.rules):,} rules>"
@@ -95,6 +97,15 @@ def learned(
         records.append(record)
         printed.append(replace(datalog, comment=comment))
     return records, printed
+
+
+def rule_set(
+    model: MGNN, rules: Sequence[CodedRule | Derivation], threshold: float, claim: str
+) -> RuleSet:
+    """The program of these rules, under a header with the threshold and the claim."""
+    language = Language(model)
+    records, printed = learned(language, rules)
+    return RuleSet(language.program(printed, header(threshold, claim)), records, claim=claim)
 
 
 def _triples(language: Language, rule: CodedRule) -> list[Triple]:

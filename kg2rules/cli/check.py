@@ -71,6 +71,9 @@ def check_text(checked: "Check", prefixes: Mapping[str, str] | None = None) -> s
     about = checked.summary()
     sound = about["rules"] - about["unsound"] - about["outside"]
     lines = [f"{sound:,} of {about['rules']:,} rules are sound at threshold {checked.threshold}."]
+    if checked.compiled:
+        same = "The program is what the model compiles to"
+        lines = [same + f" at threshold {checked.threshold}."] * (checked.predictions is None)
     if about["outside"]:
         lines.append(f"{about['outside']:,} are outside the model's language.")
     for run in checked.engines:
