@@ -9,6 +9,7 @@ import numpy as np
 from kg2rules.encoders.graph import Ids
 
 OUTPUT_UNIT = 4096  # an integer output is its logit times this
+LOWEST_LOGIT = -3  # below it, validation counts no false facts, and the curve is only extended
 UNREACHABLE = 2**30
 
 
@@ -32,8 +33,8 @@ class Calibration:
     def fit(cls, outputs: Ids, true: np.ndarray, weights: np.ndarray) -> "Calibration":
         """Logistic regression of truth on a rising, piecewise linear function of the logit.
 
-        A prior draws each slope towards 1. So few facts give a smooth curve, and where true and
-        false facts lie far apart, the score crosses one half in the gap and not at its edge.
+        A prior draws it towards the logit itself. So few facts give a smooth curve, and where true
+        and false facts lie far apart, the score crosses one half in the gap and not at its edge.
         """
         from scipy.optimize import minimize
         from scipy.special import expit
@@ -44,7 +45,7 @@ class Calibration:
         steps, index = np.unique(outputs // grid, return_inverse=True)
         weights = weights / weights[true].mean()  # a true fact is one observation
         total, hits = np.bincount(index, weights), np.bincount(index, weights * true)
-        low, high = steps[0] / 64, steps[-1] / 64 + 1 / 64
+        low, high = min(steps[0] / 64, LOWEST_LOGIT), steps[-1] / 64 + 1 / 64
         knots = np.linspace(low, high, min(int(high - low) // 2 + 2, 40))
 
         def basis(logits: np.ndarray) -> np.ndarray:
@@ -52,13 +53,17 @@ class Calibration:
             return np.c_[np.ones(len(logits)), pieces]
 
         def loss(slopes: np.ndarray) -> tuple[float, np.ndarray]:
-            z, off = x @ slopes, np.r_[0, slopes[1:] - 1]
-            value = total @ np.logaddexp(0, z) - hits @ z + 2 * off @ off
-            return value, x.T @ (total * expit(z) - hits) + 4 * off
+            z, off = x @ slopes, (slopes - prior) * firmness
+            value = total @ np.logaddexp(0, z) - hits @ z + off @ off
+            return value, x.T @ (total * expit(z) - hits) + 2 * off * firmness
 
+        prior, firmness = (
+            np.r_[low, np.ones(len(knots) - 1)],
+            np.r_[0.3, np.full(len(knots) - 1, 1.4)],
+        )
         x, bounds = basis(steps / 64), [(None, None)] + [(0.1, None)] * (len(knots) - 1)
-        fitted = minimize(loss, np.r_[low, np.ones(len(knots) - 1)], jac=True, bounds=bounds).x
-        starts = np.unique(np.linspace(steps[0] - 8 * 64, steps[-1], 4000).astype(int))
+        fitted = minimize(loss, prior, jac=True, bounds=bounds).x
+        starts = np.unique(np.linspace(int(low - 8) * 64, steps[-1], 4000).astype(int))
         curve = basis(starts / 64) @ fitted + np.minimum(starts / 64 - low, 0)
         levels = np.maximum.accumulate((expit(curve) * 1000).astype(int))
         levels -= levels % 10 * (levels > 50)  # wider steps leave room for shorter rules

@@ -6,7 +6,7 @@ import numpy as np
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary, best_of_each
-from kg2rules.gnn.calibration import OUTPUT_UNIT, Calibration
+from kg2rules.gnn.calibration import LOWEST_LOGIT, OUTPUT_UNIT, Calibration
 from kg2rules.gnn.metrics import ranking_quality, ranks
 from kg2rules.gnn.predictor import Predictor, Scorer
 
@@ -15,7 +15,6 @@ MAX_HELD_OUT = 3000
 _RANKED_CELLS = 5_000_000  # facts times entities
 _SEARCHED_CELLS = 60_000_000  # anchors times facts
 _FALSE_PER_TRUE = 20
-_LOWEST_LOGIT = -3  # below it, the calibration is extended and not measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,10 @@ class Validation:
         hits, said = (
             np.bincount(scores, w, 1001)[::-1].cumsum()[::-1] for w in (weights * true, weights)
         )
-        precision, recall = hits / np.maximum(said, 1e-9), hits / (weight * len(positives))
+        precision, recall = (
+            hits / np.maximum(said, 1e-9),
+            np.minimum(hits / (weight * len(positives)), 1),
+        )
         square, least, most = (0.25, 300, 500) if self.negatives is None else (1, 1, 999)
         f_beta = (1 + square) * hits / (square * weight * len(positives) + said)
         threshold = int(np.clip(round(1000 * f_beta[1:].max() / (1 + square)), least, most))
@@ -86,7 +88,7 @@ class Validation:
         """The outputs of the best unknown facts, their weight, and a floor that all reach."""
         size, anchors = scorer.graph.size, searched_anchors(self.known)
         room = int(_FALSE_PER_TRUE * weight * len(positives) * len(anchors) / size) + 2000
-        floor = max(int(np.quantile(positives, 0.2, method="lower")), _LOWEST_LOGIT * OUTPUT_UNIT)
+        floor = LOWEST_LOGIT * OUTPUT_UNIT
         facts, outputs = np.empty((0, 3), np.int64), np.empty(0, np.int64)
         for batch in np.split(anchors, [16]):  # a few first, while the floor may be far too low
             for found, values in scorer.reaching(floor, np.sort(batch)):

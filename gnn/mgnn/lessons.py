@@ -11,17 +11,19 @@ from torch import Tensor
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph
-from kg2rules.gnn.calibration import OUTPUT_UNIT, UNREACHABLE
-from kg2rules.gnn.mgnn.layer import MAX_WEIGHT, UNIT
+from kg2rules.gnn.calibration import OUTPUT_UNIT
+from kg2rules.gnn.mgnn.layer import CEILING, MAX_WEIGHT
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
 from kg2rules.gnn.task import Task
 from kg2rules.gnn.validation import hold_out, searched_anchors
 
-CUTOFF = 3 * OUTPUT_UNIT // 2  # the output from which a taught model predicts
+_CUTOFF_LOGIT = CEILING + 0.25
+CUTOFF = int(_CUTOFF_LOGIT * OUTPUT_UNIT)  # the output from which a taught model predicts
 _LIFT = 2.5  # a lesson's logit above that of its confidence
-_MARGIN = OUTPUT_UNIT // 2
+_LEVELS = _CUTOFF_LOGIT + np.arange(-2, 24, 0.25)  # of logits; the first sets the margin for strays
+_MIN_FINDS = 50
 _STRAY_COST = 20  # a prediction that no lesson derives is worth losing this much support
 
 
@@ -67,55 +69,52 @@ class Lessons:
 
     def learned(self, model: MGNN) -> int:
         """How many of the rules are sound for the model, with room to spare."""
-        return int((model.on_coded(self.graph).outputs(self.heads) >= CUTOFF + _MARGIN).sum())
+        return int(
+            (model.on_coded(self.graph).outputs(self.heads) >= CUTOFF + OUTPUT_UNIT // 2).sum()
+        )
 
     def rein_in(self, model: MGNN, task: Task) -> None:
-        """Lower each output's bias until it predicts little that no lesson derives.
+        """Lower each output's bias until it predicts few strays: facts that no lesson derives.
 
-        That changes no ranking of entities. An output is left alone if what it predicts beyond the
-        lessons is nearly always right, since it has then found a rule of its own.
+        That changes no ranking of entities. An output that keeps no lesson is also muted, since a
+        denser graph would lift its strays again. One whose strays are nearly always right has
+        found a rule of its own, and is left alone.
         """
-        relations, anchors = len(task.vocabulary.relations), searched_anchors(task.graph)
-        share = len(anchors) / task.graph.size
-        strays = [np.empty((2, 0), np.int64)]
-        for facts, side, outputs in model.on_coded(task.graph).sides_reaching(
-            CUTOFF - _MARGIN, anchors
-        ):
+        strays, finds = self._strays(model, task), self._own_finds(model, task)
+        sides = model.on_coded(self.graph).sides(self.heads).numpy()
+        taught_by, reached = 2 * self.heads[:, 1] + sides.argmax(1), sides.max(1)
+        now = np.searchsorted(_LEVELS, _CUTOFF_LOGIT)
+        cuts, (shifts, muted) = np.arange(now, len(_LEVELS)), np.zeros((2, len(strays)), np.float32)
+        for output in np.flatnonzero(finds < np.maximum(4 * strays[:, now], _MIN_FINDS)):
+            own = taught_by == output
+            kept = (reached[own] >= _LEVELS[cuts, None]) @ self.support[own]
+            worth = kept - _STRAY_COST * strays[output, cuts]
+            best = np.flatnonzero(worth == worth.max())
+            cut = np.clip(np.count_nonzero(strays[output]), best[0], best[-1])
+            shifts[output], muted[output] = _LEVELS[cuts[cut]] - _CUTOFF_LOGIT, not kept[cut]
+        relations, network = 2 * model.network.relations, model.network
+        for readout, part in [
+            (network.relation_readout, slice(relations)),
+            (network.class_readout, slice(relations, None, 2)),
+        ]:
+            readout.bias.sub_(torch.from_numpy(shifts[part])).clamp_(min=-MAX_WEIGHT)
+            readout.muted.copy_(torch.from_numpy(muted[part]))
+
+    def _strays(self, model: MGNN, task: Task) -> np.ndarray:
+        """(outputs, levels) about how many false strays reach each level."""
+        anchors, scorer = searched_anchors(task.graph), model.on_coded(task.graph)
+        counts = np.zeros((2 * task.vocabulary.heads, len(_LEVELS)))
+        for facts, side, outputs in scorer.sides_reaching(int(_LEVELS[0] * OUTPUT_UNIT), anchors):
             stray = ~task.known.holds(facts) & ~self.derived.holds(facts)
-            strays.append(np.stack([2 * facts[:, 1] + side, outputs])[:, stray])
-        output_of, value = np.concatenate(strays, 1)
-        taught = _outputs(model.on_coded(self.graph), self.heads)
-        taught[np.arange(len(taught)), 1 - taught.argmax(1)] = -UNREACHABLE  # one side is enough
-        found, weight = self._own_finds(model, task)
-        shifts = np.zeros(2 * task.vocabulary.heads)
-        for output in np.unique(output_of):
-            wrong, (p, side) = np.sort(value[output_of == output]), divmod(output, 2)
-            right = found[output]
-            if right >= 5 and right * weight >= 4 * (wrong >= CUTOFF).sum() / share:
-                continue
-            lessons = self.heads[:, 1] == p
-            levels, support = taught[lessons, side], self.support[lessons]
-            cuts = np.maximum(np.append(levels, wrong[-1] + _MARGIN), CUTOFF)
-            above = (len(wrong) - np.searchsorted(wrong, cuts)) / share
-            worth = (levels >= cuts[:, None]) @ support - _STRAY_COST * above
-            cut = min(cuts[worth == worth.max()].min(), wrong[-1] + _MARGIN)
-            shifts[output] = max(cut - CUTOFF, 0)
-        steps = torch.from_numpy(shifts // (OUTPUT_UNIT // UNIT) / UNIT).float()
-        network = model.network
-        network.relation_readout.bias.sub_(steps[: 2 * relations]).clamp_(min=-MAX_WEIGHT)
-        network.class_readout.bias.sub_(steps[2 * relations :: 2]).clamp_(min=-MAX_WEIGHT)
+            level = np.searchsorted(_LEVELS, outputs[stray] / OUTPUT_UNIT, "right") - 1
+            np.add.at(counts, ((2 * facts[:, 1] + side)[stray], level), 1)
+        return counts[:, ::-1].cumsum(1)[:, ::-1] * task.graph.size / len(anchors)
 
-    def _own_finds(self, model: MGNN, task: Task) -> tuple[Ids, float]:
-        """How many hidden facts each output predicts beyond the lessons, and their weight."""
+    def _own_finds(self, model: MGNN, task: Task) -> np.ndarray:
+        """(outputs,) about how many true facts, when hidden, each predicts beyond the lessons."""
         some = task.positives[hold_out(len(task.positives), np.random.default_rng(0))]
-        hidden = CodedGraph(task.graph.size, some)
-        facts = hidden.facts[~self.derived.holds(hidden.facts)]
-        fact, side = np.nonzero(
-            _outputs(model.on_coded(task.graph.without(hidden)), facts) >= CUTOFF
-        )
+        scorer = model.on_coded(task.graph.without(CodedGraph(task.graph.size, some)))
+        facts = some[~self.derived.holds(some)]
+        fact, side = np.nonzero(scorer.sides(facts).numpy() >= _CUTOFF_LOGIT)
         counts = np.bincount(2 * facts[fact, 1] + side, minlength=2 * task.vocabulary.heads)
-        return counts, len(task.positives) / len(some)
-
-
-def _outputs(scorer: MGNNScorer, facts: Ids) -> Ids:
-    return (scorer.sides(facts).clamp(min=-1000) * OUTPUT_UNIT).long().numpy()
+        return counts * len(task.positives) / len(some)

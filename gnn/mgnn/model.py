@@ -105,7 +105,7 @@ class MGNN(Predictor):
 
 def _prove_bounds(network: Network) -> None:
     """Check the signs, that outputs are exact in float32, and that no sum wraps in clingo."""
-    for name, values in network.named_parameters():
+    for name, values in network.state_dict().items():
         least, most = limits(name)
         if not ((least <= values) & (values <= most)).all():
             raise ValueError(f"{name} is not between {least} and {most}")

@@ -122,7 +122,7 @@ class Network(nn.Module):
 def limits(parameter: str) -> tuple[int, int]:
     """The least and the greatest value of the parameter of this name."""
     if not parameter.endswith("bias"):
-        return 0, MAX_WEIGHT
+        return 0, 1 if parameter.endswith("muted") else MAX_WEIGHT
     return -MAX_WEIGHT, 0 if parameter.startswith("steps") else MAX_WEIGHT
 
 

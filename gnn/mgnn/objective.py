@@ -19,9 +19,11 @@ _CANDIDATES = 48
 _MAX_REPEATS = 6
 _EXTRA_ANCHORS = 12
 _EXTRA_OUTPUTS = 96
+_EXTRA_CELLS = 4000
 _CLASS_ENTITIES = 256
 _HARMLESS = -3  # a logit; pushing the countless false facts below it only spoils the ranking
 _ENTROPY = 0.25  # weight of the binary cross-entropy beside the ranking loss
+_UNANSWERED = 0.06  # and of that on queries without an answer
 
 
 class _Sample(NamedTuple):
@@ -85,7 +87,7 @@ class Objective:
         return np.random.default_rng([self.seed, epoch, 1]).permutation(pool)[at * size :][:size]
 
     def _relation_loss(self, context: Context, facts: Ids, rng: np.random.Generator) -> Tensor:
-        """One pass serves the batch's queries and some further anchors, drawn evenly."""
+        """One pass serves the batch's queries, whose anchors tend to be hubs, and random ones."""
         size, (anchors, outputs, targets) = self.task.graph.size, _queries(facts)
         asked, anchors = len(anchors), np.r_[anchors, rng.integers(size, size=_EXTRA_ANCHORS)]
         query, b, weight = self._candidates(context, anchors, outputs, rng)
@@ -95,12 +97,10 @@ class Objective:
         possible = self.network.possible(context, anchors[query], b)
         weight = np.r_[np.zeros(asked), weight][first] * possible
         inputs = features(self.network.pair_blocks(context, anchors, query, b))
-        columns, end = (query, anchors[query], b, weight, inputs), np.searchsorted(query, asked)
-        rivals, others = (
-            _Sample(*(c[part] for c in columns)) for part in (slice(end), slice(end, None))
-        )
+        sample = _Sample(query, anchors[query], b, weight, inputs)
+        rivals = _Sample(*(column[: np.searchsorted(query, asked)] for column in sample))
         answered = self._answered_loss(rivals, outputs, row[:asked], possible[row[:asked]])
-        return answered / asked + _ENTROPY / 2 * self._unanswered_loss(others, rng)
+        return answered / asked + _UNANSWERED * self._unanswered_loss(sample, rng) / len(anchors)
 
     def _answered_loss(
         self, sample: _Sample, outputs: Ids, true: Ids, possible: np.ndarray
@@ -119,14 +119,21 @@ class Objective:
 
     def _unanswered_loss(self, sample: _Sample, rng: np.random.Generator) -> Tensor:
         """The cross-entropy of queries that have no answer, for each query that has one."""
-        outputs = rng.permutation(self.outputs)[:_EXTRA_OUTPUTS]
-        table = self.network.relation_readout.table(sample.inputs, outputs)
-        row, column = np.nonzero((table > _HARMLESS).cpu().numpy())
+        readout, outputs = (
+            self.network.relation_readout,
+            rng.permutation(self.outputs)[:_EXTRA_OUTPUTS],
+        )
+        with torch.no_grad():
+            cells = np.argwhere((readout.table(sample.inputs, outputs) > _HARMLESS).cpu().numpy())
+        stride = len(cells) // _EXTRA_CELLS + 1
+        row, column = cells[::stride].T
         a, output, b = sample.a[row], outputs[column], sample.b[row]
         false = self._false(a, output, b, self.trusted) & (self._answers(a, output) == 0)
-        share = self.task.graph.size / _EXTRA_ANCHORS * len(self.outputs) / len(outputs)
-        weight = _like(sample.weight[row] * false * share / len(self._answered), table)
-        return weight @ softplus(table[indices(row, table), indices(column, table)])
+        share = (
+            stride * self.task.graph.size * len(self.outputs) / len(outputs) / len(self._answered)
+        )
+        logits = readout.each(sample.inputs.index_select(0, indices(row, sample.inputs)), output)
+        return _like(sample.weight[row] * false * share, logits) @ softplus(logits)
 
     def _candidates(
         self, context: Context, anchors: Ids, outputs: Ids, rng: np.random.Generator

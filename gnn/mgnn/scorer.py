@@ -37,6 +37,7 @@ class MGNNScorer(Scorer):
     ) -> None:
         self.network, self.allowed, self.graph, self.batch = network, allowed, graph, batch
         self.context = network.context(network.encode(graph), weights)
+        self._searches: dict[int, Search] = {}
 
     def __reduce__(self) -> tuple:
         """A pickle holds the inputs alone, since the states are far larger."""
@@ -90,7 +91,8 @@ class MGNNScorer(Scorer):
             with exact_products():
                 alone = start.diagonal()[:, None] + end @ self.context.vertices.values.T
             result[:] = _integers(alone)
-            self._search.add_lifts(anchors, outputs, result)
+            self._search(self.NEVER).add_lifts(anchors, outputs, result)
+            np.minimum(result, readout.ceilings[outputs, None], out=result, casting="unsafe")
         else:
             for query, entity, blocks in self._linked(anchors):
                 result[query, entity] = _integers(readout.each(features(blocks), outputs[query]))
@@ -133,14 +135,15 @@ class MGNNScorer(Scorer):
     ) -> Iterator[tuple[Ids, Ids, Ids, np.ndarray | bool]]:
         """Batches of facts, sides, outputs, and whether those are exact or only upper bounds."""
         least, anchored = cutoff / OUTPUT_UNIT, self.network.shape.encoding == "anchored"
-        if len(self._outputs) and len(anchors):
+        ceilings = self.network.relation_readout.ceilings
+        if (ceilings[self._outputs] >= cutoff).any() and len(anchors):
             for a, q, b, outputs, exact in (
-                self._search.reaching(cutoff, anchors) if anchored else ()
+                self._search(cutoff).reaching(cutoff, anchors) if anchored else ()
             ):
-                yield directed(a, q, b), q % 2, outputs, exact
+                yield directed(a, q, b), q % 2, np.minimum(outputs, ceilings[q]), exact
             others = self._unjoined_reaching if anchored else self._linked_reaching
             for a, q, b, logits in others(least, anchors):
-                yield directed(a, q, b), q % 2, _integers(logits), True
+                yield directed(a, q, b), q % 2, np.minimum(_integers(logits), ceilings[q]), True
         classes = np.flatnonzero(self.allowed[self.network.relations :, 1])
         for rows in _slices(len(anchors), len(classes)):
             states = self.context.vertices.at(anchors[rows]).gather()
@@ -165,8 +168,9 @@ class MGNNScorer(Scorer):
         self, least: float, anchors: Ids
     ) -> Iterator[tuple[Ids, Ids, Ids, Tensor]]:
         """The same for start(a) + end(b): the logit if no walk joins a and b, else less."""
-        outputs, states = self._outputs, self.context.vertices.values
-        best_ends = torch.from_numpy(self._search.readout.best_end.max(0)).to(states.device)
+        search, states = self._search(round(least * OUTPUT_UNIT)), self.context.vertices.values
+        outputs = search.outputs
+        best_ends = torch.from_numpy(search.readout.best_end.max(0)).to(states.device)
         for part in _slices(len(anchors), len(outputs)):
             starts, weights = self._unjoined(anchors[part], outputs)
             hopeful = starts + best_ends >= least
@@ -187,9 +191,12 @@ class MGNNScorer(Scorer):
         predicted = self.allowed[: self.network.relations, 0]
         return np.flatnonzero(predicted.repeat(2) & (self.network.shape.encoding != "entities"))
 
-    @cached_property
-    def _search(self) -> Search:
-        return Search(self.network, self.context, self._outputs)
+    def _search(self, cutoff: int) -> Search:
+        """A search for the outputs whose ceiling lets them reach the cutoff."""
+        outputs = self._outputs[self.network.relation_readout.ceilings[self._outputs] >= cutoff]
+        if len(outputs) not in self._searches:
+            self._searches[len(outputs)] = Search(self.network, self.context, outputs)
+        return self._searches[len(outputs)]
 
     def _unjoined(self, anchors: Ids, outputs: Ids) -> tuple[Tensor, Tensor]:
         """(anchors, outputs) what the anchor and the bias add; (outputs, d) the other's weights."""

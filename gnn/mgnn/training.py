@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import dijkstra
 from torch import Tensor
 
 from kg2rules.encoders.coloured import entity_edges
+from kg2rules.gnn.calibration import OUTPUT_UNIT
 from kg2rules.gnn.mgnn.layer import UNIT
 from kg2rules.gnn.mgnn.lessons import CUTOFF, Lessons
 from kg2rules.gnn.mgnn.model import MGNN
@@ -28,7 +29,8 @@ MAX_FACTS = 300_000  # of a larger graph, training sees a part
 _PASSES, _STEPS = 7, (400, 2000)  # over the facts, within these bounds
 _MAX_DEPTH = 6
 _MAX_BALL = 1500  # entities around an anchor from which a fourth or later layer may start
-_PRUNING_LOSS = 0.001  # of validation MRR
+_PRUNING_LOSS = (0.001, 0.3, 0)  # of validation MRR, of the mean true logit, and of lessons
+_PRUNING_FACTS = 500
 
 Teacher = Callable[[Task, int], Lessons | None]  # from the task and the longest path
 
@@ -98,18 +100,19 @@ def _telling_distance(task: Task) -> int:
 def _prune(model: MGNN, task: Task, lessons: Lessons | None) -> None:
     """Zero the smallest weights, as far as validation and the lessons allow."""
 
-    def quality() -> tuple[float, int]:
-        ranks = task.validation.ranking(model.on_coded(task.validation_graph), task.vocabulary)
-        return float(np.mean(1 / ranks)), lessons.learned(model) if lessons else 0
+    def quality() -> np.ndarray:
+        scorer = model.on_coded(task.validation_graph)
+        mrr = np.mean(1 / task.validation.ranking(scorer, task.vocabulary))
+        logits = scorer.outputs(task.validation.facts[:_PRUNING_FACTS]) / OUTPUT_UNIT
+        return np.array([mrr, logits.clip(-10, 3).mean(), lessons.learned(model) if lessons else 0])
 
     weights = [v for name, v in model.network.named_parameters() if not name.endswith("bias")]
-    mrr, learned = quality()
+    needed = quality() - _PRUNING_LOSS
     for least in (2, 4, 8, 16):
         before = [values.clone() for values in weights]
         for values in weights:
             values *= values >= least / UNIT
-        now = quality()
-        if now[0] < mrr - _PRUNING_LOSS or now[1] < learned:
+        if (quality() < needed).any():
             for values, kept in zip(weights, before, strict=True):
                 values.copy_(kept)
             return

@@ -95,6 +95,9 @@ def _heads(coding: Coding, settings: Training, targets: Sequence[str]) -> Ids:
     vocabulary, relations = coding.vocabulary, len(coding.vocabulary.relations)
     first = relations if settings.encoding == "entities" else 0
     able = np.arange(first, relations if settings.model_type == "rgcn" else vocabulary.heads)
+    if vocabulary.heads and not len(able):
+        lacking, kind = ("classes", "entities encoding") if first else ("relations", "R-GCN")
+        raise InputError(f"The graph has no {lacking}, and the {kind} predicts nothing else.")
     wanted: list[int] = []
     for target in targets:
         names = {*vocabulary.relations, *vocabulary.classes, RDF_TYPE}

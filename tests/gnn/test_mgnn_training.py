@@ -1,0 +1,112 @@
+"""Training: repeatable, resumable, validated on facts that it never aimed at."""
+
+import numpy as np
+import pytest
+
+import kg2rules
+from benchmarks.planted import consequences, planted
+from kg2rules.encoders.coloured import entity_edges
+from kg2rules.encoders.graph import RDF_TYPE
+from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
+from kg2rules.gnn.calibration import OUTPUT_UNIT, Calibration
+from kg2rules.gnn.mgnn import trainer, training
+from kg2rules.gnn.mgnn.candidates import sample_candidates
+from kg2rules.gnn.mgnn.objective import Objective
+from kg2rules.gnn.task import Task
+from tests.graphs import mutual
+
+SHORT = kg2rules.Training(steps=12)
+
+
+def test_a_seed_repeats_exactly_whatever_the_order_of_lines():
+    triples, _ = mutual()
+    first = kg2rules.train(triples, SHORT).fingerprint
+    assert kg2rules.train(triples[::-1], SHORT).fingerprint == first
+    assert kg2rules.train(triples, kg2rules.Training(steps=12, seed=1)).fingerprint != first
+
+
+def test_an_interrupted_training_goes_on_to_the_same_model(tmp_path, monkeypatch):
+    triples, _ = mutual()
+    whole = kg2rules.train(triples, SHORT).fingerprint
+    steps, loss = [], Objective.__call__
+
+    def interrupted(objective, step):
+        steps.append(step)
+        if len(steps) == 8:
+            raise KeyboardInterrupt
+        return loss(objective, step)
+
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Objective, "__call__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        kg2rules.train(triples, SHORT, checkpoint=tmp_path / "state")
+    assert kg2rules.train(triples, SHORT, checkpoint=tmp_path / "state").fingerprint == whole
+    assert steps == [*range(8), *range(7, 12)]
+    kg2rules.train(triples[1:], SHORT, checkpoint=tmp_path / "state")
+    assert steps[13] == 0  # another graph starts afresh
+
+
+def test_validation_facts_are_neither_asked_for_nor_seen_when_scored():
+    graph = planted(["chain2", "class"]).graph
+    vocabulary = Vocabulary.of(graph)
+    task = Task.of(vocabulary, vocabulary.encode(graph), np.arange(vocabulary.heads), seed=0)
+    held, asked, seen, known = (
+        set(map(tuple, facts.tolist()))
+        for facts in (
+            task.validation.facts,
+            task.positives,
+            task.validation_graph.facts,
+            task.graph.facts,
+        )
+    )
+    assert len(held) == round(len(graph) / 10)
+    assert asked == seen == known - held
+
+
+def test_a_graph_too_large_to_train_on_is_learned_from_a_part(monkeypatch):
+    example = planted(["chain2"], entities=4000, irrelevant=0)
+    monkeypatch.setattr(training, "MAX_FACTS", len(example.triples) // 3)
+    model = kg2rules.train(example.graph, kg2rules.Training(steps=60))
+    assert model.validation["facts"] < len(example.triples) / 25
+    assert {fact[:3] for fact in kg2rules.predict(model, example.graph)} >= set(example.held_out)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "kind"), [("pairs", "inverse"), ("entities", "class"), ("anchored", "chain2")]
+)
+def test_examples_teach_a_predicate_that_the_graph_lacks(encoding, kind):
+    def split(seed):
+        example = planted([kind], seed=seed, noise=0, irrelevant=1)
+        head = example.rules[0].head.predicate
+        graph = [triple for triple in example.triples if head not in triple[1:]]
+        return graph, consequences(example.rules[0], graph)
+
+    (graph, examples), (other, wanted) = split(0), split(1)
+    _, p, o = min(examples)
+    settings = kg2rules.Training(encoding=encoding, steps=120)
+    model = kg2rules.train(
+        graph, settings, examples=sorted(examples), targets=[o if p == RDF_TYPE else p]
+    )
+    predicted = {fact[:3] for fact in kg2rules.predict(model, other)}
+    assert len(predicted ^ wanted) < 0.05 * len(wanted)
+
+
+def test_sampled_candidates_stand_for_all_entities():
+    rng = np.random.default_rng(0)
+    facts = rng.integers([200, 2, 200], size=(300, 3))
+    edges, anchors = entity_edges(CodedGraph(200, facts), 2), np.full(3000, facts[0, 0])
+    prior = np.tile(rng.dirichlet(np.ones(200)), (3000, 1)).astype(np.float32)
+    _, entity, weight = sample_candidates(edges, anchors, prior, 3, 48, rng)
+    assert len(entity) < 55 * 3000
+    assert np.allclose(np.bincount(entity, weight, 200) / 3000, 1, atol=0.25)
+
+
+def test_scores_are_the_shares_of_true_facts():
+    rng = np.random.default_rng(0)
+    logits = rng.uniform(-6, 6, 40_000)
+    share = 0.8 / (1 + np.exp(-logits))
+    outputs = (logits * OUTPUT_UNIT).astype(int)
+    calibration = Calibration.fit(outputs, rng.random(40_000) < share, np.ones(40_000))
+    assert np.abs(calibration.per_mille(outputs) / 1000 - share).max() < 0.05
+    cutoff = calibration.cutoff(0.5)
+    assert calibration.per_mille(cutoff - 1) < 500 <= calibration.per_mille(cutoff)
