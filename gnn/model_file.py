@@ -47,6 +47,8 @@ class ModelFile:
 @contextmanager
 def reading(path: PathLike) -> Iterator[ModelFile]:
     """Open a model file. Whatever the block finds missing or malformed is reported as damage."""
+    if Path(path).is_dir():
+        raise InputError(f"{path} is a folder. Name the .safetensors file in it.")
     if not Path(path).is_file():
         raise InputError(f"There is no model file {path}. `kg2rules train` makes one.")
     try:
@@ -59,5 +61,6 @@ def reading(path: PathLike) -> Iterator[ModelFile]:
             tensors = {name: file.get_tensor(name) for name in names}
         yield ModelFile(header.pop("kind"), tensors, header)
     except (SafetensorError, OSError, *_MALFORMED) as error:
-        reason = f"no {error}" if isinstance(error, KeyError) else str(error)
+        reasons = {KeyError: f"no {error}", SafetensorError: "it is no whole safetensors file"}
+        reason = reasons.get(type(error), error)
         raise InputError(f"{path} is damaged or not a kg2rules model ({reason}).") from error

@@ -15,6 +15,8 @@ PathLike = str | os.PathLike[str]
 def check_output(path: PathLike, inputs: Iterable[object] = ()) -> None:
     """Refuse, before any work, an output that is one of the inputs or cannot be written."""
     target = Path(path)
+    if str(path) in ("-", "/dev/stdout", "/dev/stderr"):  # replacing it would undo a shell's >>
+        raise OutputError(f"{path} is not a regular file. Name a file to write.")
     with _scratch_for(target):
         if any(same_file(target, source) for source in _paths(inputs)):
             raise OutputError(f"{target} is also an input. Name another output.")
@@ -51,7 +53,7 @@ def replacing_all(
     folder: PathLike,
     names: Sequence[str],
     inputs: Sequence[object] = (),
-    obsolete: Iterable[str] = (),
+    obsolete: Sequence[str] = (),
 ) -> Iterator[Path]:
     """Yield a temporary folder, whose named files move to ``folder`` if the block succeeds.
 
@@ -70,7 +72,7 @@ def replacing_all(
     except OSError as error:
         raise OutputError(f"Cannot make the folder {target}: {error.strerror}.") from error
     try:
-        for name in names:
+        for name in [*names, *obsolete]:
             check_output(target / name, inputs)
         with _scratch_in(target, target) as scratch:
             try:

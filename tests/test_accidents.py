@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from kg2rules import files
 from kg2rules.api import pipeline
 from kg2rules.errors import InputError
+from kg2rules.gnn.mgnn import trainer
 from tests.graphs import mutual, write_tsv
 
 KG2RULES = [sys.executable, "-m", "kg2rules"]
@@ -78,6 +80,7 @@ def test_two_outputs_of_one_name(cli, earlier):
     [
         ("train graph.tsv -o nowhere/model", "its folder does not exist"),
         ("train graph.tsv -o out", "is a folder"),
+        ("predict model graph.tsv -o -", "not a regular file"),
         ("train graph.tsv -o " + "long" * 100, "too long"),
         ("run graph.tsv -o model", "Cannot make the folder"),
         ("run graph.tsv -o model/out", "Cannot make the folder"),
@@ -113,13 +116,21 @@ def test_a_run_keeps_its_model_and_other_files_and_drops_the_log_of_the_old_stor
     ],
 )
 def test_a_run_that_stops_half_way(accident, status, line, cli, earlier, monkeypatch):
-    def fail(*_, **__):
-        raise accident
-
-    monkeypatch.setattr(pipeline, "check", fail)  # by then, three of the files are written
+    monkeypatch.setattr(pipeline, "check", Mock(side_effect=accident))  # with three files written
     found, out, err = cli("run", "graph.tsv", "--model", "model", "-o", "out")
     assert (found, out, err.splitlines()[-1]) == (status, "", line)
     assert contents() == earlier
+
+
+def test_a_run_that_stops_after_training_goes_on_from_its_checkpoint(cli, monkeypatch):
+    line = ["run", "graph.tsv", "-o", "out", "--steps", "3"]
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "check", Mock(side_effect=KeyboardInterrupt))
+        assert cli(*line)[0] == 130
+    status, _, err = cli(*line)
+    assert (status, sorted(os.listdir("out"))) == (0, RESULTS)
+    assert "Going on from step 3" in err
 
 
 def test_ctrl_c_waits_until_all_files_have_moved(monkeypatch):

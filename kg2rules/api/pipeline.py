@@ -30,7 +30,7 @@ _LOG = logging.getLogger(__name__)
 
 EXAMPLE = Path(str(files("kg2rules") / "example" / "books.ttl"))
 MODEL, PREDICTIONS, RULES = "model.safetensors", "predictions.tsv", "rules.lp"
-STORE, REPORT = "store.duckdb", "report.html"
+STORE, REPORT, CHECKPOINT = "store.duckdb", "report.html", "training.checkpoint"
 
 
 @dataclass(frozen=True)
@@ -59,18 +59,20 @@ def run(
 ) -> Run:
     """Train (unless a model is given), predict, extract, check and explain.
 
-    The folder's five files are replaced together, once all of them are ready.
+    The folder's five files are replaced together, once all of them are ready. Until then, a long
+    training keeps a checkpoint there, from which the same call goes on.
     """
     settings, names = settings or Training(), [MODEL, PREDICTIONS, RULES, STORE, REPORT]
-    inputs = graph, model
+    inputs, checkpoint = (graph, model), Path(folder, CHECKPOINT)
+    obsolete = [f"{STORE}.wal", *[CHECKPOINT] * (model is None)]
     if same_file(Path(folder, MODEL), model):
         names.remove(MODEL)
-    with replacing_all(folder, names, inputs, [f"{STORE}.wal"]) as scratch, using_threads(threads):
+    with replacing_all(folder, names, inputs, obsolete) as scratch, using_threads(threads):
         given, read = None if model is None else load_mgnn(model), read_graph(graph)
         _LOG.info("Read %s triples about %s entities.", f"{len(read):,}", f"{len(read.entities):,}")
         if Path(folder, STORE).exists():
             _LOG.info("The results in %s will be replaced when the new ones are ready.", folder)
-        loaded = given or load_mgnn(train(read, settings))
+        loaded = given or load_mgnn(train(read, settings, checkpoint=checkpoint))
         loaded.save(scratch / MODEL)
 
         _LOG.info("Predicting, and extracting the rules.")

@@ -70,7 +70,7 @@ def _summarise(done: "Run", graphs: list[str]) -> None:
             show(f"  {rule.score:.2f} {rule.predictions:6,}  {rule}")
         show(f"\nNew facts: {len(done.predictions):,}. The best:")
         for fact, prediction in zip(best, done.predictions, strict=False):
-            show(f"  {prediction.score:.2f}  {' '.join(fact)}")
+            show(f"  {prediction.score:.2f}  {'  '.join(fact)}")
     else:
         show("\nNo new fact reaches the threshold: the model found no reliable pattern.")
     show(f"\n{check_text(done.check, done.graph.prefixes)}")
