@@ -54,7 +54,7 @@ def truth():
         {(who, str(n)) for who, n in Counter(fact[0] for fact in new).items() if n >= 3},
         {(book,) for _, _, book in new} - {(o,) for _, p, o in facts if p == "likes"},
         {(str(len(nx.node_connected_component(friends, "reader1"))),)},
-        {("author", "publisher")},
+        {("author",)},
     ]
 
 
