@@ -59,7 +59,22 @@ def random_model(seed, encoding="anchored", width=3, rounds=1, depth=2, density=
                 readout = network.relation_readout if p < relations else network.class_readout
                 level = seen.quantile(rng.uniform(0.5, 1), interpolation="lower")
                 readout.bias[2 * p + side if p < relations else p - relations] -= level + 1 / 64
+    for readout in network.relation_readout, network.class_readout:
+        readout.muted[:] = torch.from_numpy(rng.random(len(readout.muted)) < 0.3)
     network.project()
+    return MGNN(VOCABULARY, network, allowed, CALIBRATION)
+
+
+def chain_model():
+    """It scores p(X,Y) 0.7 if q(X,A) and q(A,Y), and else 0.2. It predicts nothing but p."""
+    network = Network(Shape("anchored", 1, 0, 2), VOCABULARY)
+    with torch.no_grad():
+        for step, scale in zip(network.steps, network.scales, strict=True):
+            step.gate[2 * VOCABULARY.ids["relation", "q"]] = step.mix[0] = scale.bias[0] = 1
+        network.relation_readout.weight[0, -1] = 5
+        network.relation_readout.bias[:] = -3
+    allowed = np.zeros((VOCABULARY.heads, 2), bool)
+    allowed[0, 0] = True
     return MGNN(VOCABULARY, network, allowed, CALIBRATION)
 
 

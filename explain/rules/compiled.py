@@ -30,7 +30,8 @@ heard_{{n}}({{v}},C,K) :- sent_{{n}}({{v}},C,K,S).
 best_{{n}}({{v}},K,C,G*M) :- heard_{{n}}({{v}},C,K), gate_{{n}}(C,K,G),
     M = #max {{{{ S : sent_{{n}}({{v}},C,K,S) }}}}.
 reached_{{n}}({{v}},K) :- heard_{{n}}({{v}},C,K).
-message_{{n}}({{v}},K,M) :- reached_{{n}}({{v}},K), M = #sum {{{{ S,C : best_{{n}}({{v}},K,C,S) }}}}.
+message_{{n}}({{v}},K,M) :- reached_{{n}}({{v}},K),
+    M = #sum {{{{ S,C : best_{{n}}({{v}},K,C,S) }}}}.
 part_{{n}}({{v}},J,0,K,W*M) :- message_{{n}}({{v}},K,M), M < {_MESSAGE}, mix_{{n}}(K,J,W).
 part_{{n}}({{v}},J,0,K,W*{_MESSAGE}) :- message_{{n}}({{v}},K,M), M >= {_MESSAGE}, mix_{{n}}(K,J,W).
 """

@@ -80,7 +80,11 @@ class _Search:
             False: np.arange(relations, len(model.vocabulary)),
         }
         first = relations if model.network.shape.encoding == "entities" else 0
-        wanted = [p for p in heads or range(model.vocabulary.heads) if p >= first]
+        ceilings = np.r_[
+            model.network.relation_readout.ceilings.reshape(-1, 2).max(1),
+            model.network.class_readout.ceilings,
+        ]
+        wanted = [p for p in heads or range(len(ceilings)) if p >= first and ceilings[p] >= cutoff]
         between = [p for p in wanted if p < relations and model.allowed[p, 0]]
         self.heads = {
             1: [(0, p, 0) for p in sorted(wanted) if model.allowed[p, 1]],

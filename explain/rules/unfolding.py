@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
+from kg2rules.datalog.analysis import strata
 from kg2rules.datalog.learned import INPUTS, PREDICTED, definitions
 from kg2rules.datalog.naming import LEARNED
 from kg2rules.datalog.syntax import (
@@ -23,7 +24,7 @@ from kg2rules.datalog.syntax import (
 from kg2rules.errors import nearest
 from kg2rules.explain.rules.program import ENTITY, LINK, Language
 
-MAX_STEPS = 20_000  # replacements for one rule
+MAX_STEPS = 5000  # replacements for one rule
 MAX_ATOMS = 1000  # of an unfolded body
 
 
@@ -71,6 +72,7 @@ class Unfolder:
             for name in (ENTITY, LINK)
             if set(self._defined.get(name, ())) == set(standard.get(name, ()))
         }
+        self._recursive = {p for s in strata(program.rules) if s.recursive for p in s.predicates}
         self._fresh = count()
         self._readers: dict[str, list[Rule]] = {}
         for rule in self._defined.get(PREDICTED, ()):
@@ -121,7 +123,7 @@ class Unfolder:
                 results = [self._resolved(rule, at, other) for other in self._definition(item)]
             waiting += filter(None, results)
             if (steps := steps + len(results)) > MAX_STEPS or len(rule.body) > MAX_ATOMS:
-                raise OutsideLanguage("It is recursive, or stands for too many rules.")
+                raise OutsideLanguage("It stands for too many rules, or too long ones.")
 
     def _is_basic(self, literal: Literal) -> bool:
         if isinstance(literal, Comparison):
@@ -136,6 +138,8 @@ class Unfolder:
             raise OutsideLanguage(f"The file adds to {name}.")
         if name == PREDICTED:
             raise OutsideLanguage("It reads predictions, and the model applies its rules once.")
+        if name in self._recursive:
+            raise OutsideLanguage(f"It reads {name}, which is recursive.")
         if name not in self._defined:
             raise OutsideLanguage(
                 f"Neither the model nor the file has {name}/{len(literal.terms)}."

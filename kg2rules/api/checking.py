@@ -121,8 +121,9 @@ def check(
     if is_compiled(program):
         with using_threads(threads):
             return _check_compiled(language, program, coding, threshold, names[0], limits)
-    unfolder = Unfolder(language, completed(language, program))
-    validate(unfolder.program.rules, {TRIPLE: 3, LITERAL: 3})
+    full = completed(language, program)
+    validate(full.rules, {TRIPLE: 3, LITERAL: 3})
+    unfolder = Unfolder(language, full)
     with using_threads(threads):
         claims = judge(loaded, unfolder)
         if coding is None:
@@ -133,7 +134,7 @@ def check(
     counts = _counts(claims, unfolder, coding, matcher, limits)
     checked = Records(_checked(loaded, c, cutoff, n) for c, n in zip(claims, counts, strict=True))
     if stated is None and PREDICTED not in definitions(program.rules):
-        program = unfolder.program
+        program = full
     cases, facts = [case for claim in claims for case in claim.cases], predicted
 
     def sample(share: float) -> samples.Sample:
