@@ -1,7 +1,12 @@
 """Seeded graphs of any size, with hubs and planted rules."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+
+import kg2rules
+from benchmarks.harness import Row
 
 RULES = [
     "recommend(Z,Y2) :- likes(Z,Y1), author(X,Y1), author(X,Y2)",
@@ -17,8 +22,9 @@ _COUNTRIES = 20
 def hub_graph(size: int, seed: int = 0, skew: int = 2) -> tuple[pd.DataFrame, pd.DataFrame]:
     """About ``size`` triples, and the consequences of ``RULES`` that they lack.
 
-    The objects of likes, follows, livesIn and publisher follow a power law, and there are always
-    20 countries. So the largest degrees grow with the graph.
+    The objects of likes, follows, livesIn and publisher follow a power law: of n candidates, the
+    first gets the share n ** (-1 / skew). Skew 2 is that of preferential attachment. There are
+    always 20 countries, whose degrees grow as fast as the graph.
     """
     rng, readers = np.random.default_rng(seed), round(size / _TRIPLES_PER_READER)
     counts = {"reader": readers, "book": readers, "author": readers // 3, "country": _COUNTRIES}
@@ -75,3 +81,22 @@ def hub_graph(size: int, seed: int = 0, skew: int = 2) -> tuple[pd.DataFrame, pd
     )
     held = rng.random(len(derived)) < HELD_OUT
     return pd.concat([*given, derived[~held]]), derived[held]
+
+
+def write_hub_graph(folder: Path, size: int, skew: int = 2) -> Row:
+    """Write graph.tsv and the held-out test.tsv, and describe the graph."""
+    graph, held = hub_graph(size, skew=skew)
+    graph.to_csv(folder / "graph.tsv", sep="\t", index=False)
+    had = held.merge(graph[graph["relation"] == "friend"])  # friends who were given both ways
+    pd.concat([held, had]).drop_duplicates(keep=False).to_csv(
+        folder / "test.tsv", sep="\t", index=False
+    )
+    degrees = pd.concat([graph["subject"], graph["object"]]).value_counts()
+    return {"entities": len(degrees), "degree": int(degrees.max())}
+
+
+def hub_model(path: Path) -> Path:
+    """The file, with a model trained at default settings on another graph of 10,000 triples."""
+    if not path.exists():
+        kg2rules.train(hub_graph(10_000, seed=1)[0], threads=1).save(path)
+    return path

@@ -16,6 +16,7 @@ _LOG = logging.getLogger(__name__)
 
 MAX_PREDICTIONS = 20_000_000
 _PARTS, _LEAST_PART = 256, 500  # so many parts, unless they would have fewer anchors
+_CELLS = 8_000_000  # relations times entities that are scored at a time
 
 
 def new_facts(
@@ -50,36 +51,45 @@ def _check_count(sides: int) -> None:
 
 
 def answers(
-    scorer: Scorer, vocabulary: Vocabulary, s: int | None, among: list[int] | None, o: int | None
+    scorer: Scorer,
+    vocabulary: Vocabulary,
+    s: int | None,
+    among: list[int] | None,
+    o: int | None,
+    cutoff: int = Scorer.NEVER + 1,
+    top: int | None = None,
 ) -> tuple[Ids, Ids]:
     """The possible facts with this subject, one of these predicates and this object, and outputs.
 
-    None stands for any. Facts that the graph has are left out, and the best come first. Where one
-    end of a relation is asked for, the output is that of the given end's side.
+    None stands for any. Facts that the graph has are left out, and of those that reach the cutoff
+    the ``top`` come, best first. Where one end of a relation is asked for, the output is that of
+    the given end's side.
     """
     predicates = np.arange(vocabulary.heads) if among is None else np.array(among)
-    relations, everyone = (
-        predicates[predicates < len(vocabulary.relations)],
-        np.arange(scorer.graph.size),
-    )
-    members = everyone if s is None else np.array([s])
+    relations = predicates[predicates < len(vocabulary.relations)]
+    members = np.arange(scorer.graph.size) if s is None else np.array([s])
     classes = predicates[len(relations) :] if o is None else relations[:0]
     given = _product(members[:, None], classes, members[:, None])
     if s is not None and o is not None:
         given, relations = _product(s, relations, o), relations[:0]
     facts, outputs = [given], [scorer.outputs(given)]
-    if len(relations):
-        anchors, inverse = (
-            np.full(len(relations), o if s is None else s),
-            np.full(len(relations), int(s is None)),
-        )
-        outputs.append(scorer.candidates(anchors, relations, inverse).ravel())
-        facts.append(
-            _product(anchors[:, None], relations[:, None], everyone)[:, :: -1 if s is None else 1]
-        )
+    size = _CELLS // max(scorer.graph.size, 1) + 1
+    for first in range(0, len(relations), size):
+        some = relations[first : first + size]
+        anchors = np.full(len(some), o if s is None else s)
+        table = scorer.candidates(anchors, some, np.full(len(some), int(s is None)))
+        least = cutoff
+        if top is not None:  # each of the anchor's own facts may take one of the best places
+            own = np.count_nonzero(scorer.graph.facts[:, 2 if s is None else 0] == anchors[0])
+            place = max(table.size - top - own, 0)
+            least = max(least, np.partition(table, place, axis=None)[place])
+        row, entity = np.nonzero(table >= least)
+        facts.append(_product(anchors[row], some[row], entity)[:, :: -1 if s is None else 1])
+        outputs.append(table[row, entity])
     found, values = np.concatenate(facts), np.concatenate(outputs)
-    keep = (values > Scorer.NEVER) & ~scorer.graph.holds(found)
-    return best_of_each(found[keep], values[keep])
+    keep = (values >= cutoff) & ~scorer.graph.holds(found)
+    found, values = best_of_each(found[keep], values[keep])
+    return found[:top], values[:top]
 
 
 def _product(s: Ids | int, p: Ids, o: Ids | int) -> Ids:

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from kg2rules.errors import InputError, Kg2RulesError, LimitError
@@ -48,7 +49,7 @@ class Cluster(Executor):
         """The same results. Each shared object is pickled once, and must not change afterwards."""
         inputs, running = list(map(self._send, shared)), deque["Future"]()
         for part in parts:
-            running.append(self.client.submit(_run, function, *inputs, part, pure=False))
+            running.append(self.client.submit(_run, function, part, *inputs, pure=False))
             if len(running) > _AHEAD * max(len(self.client.nthreads()), 1):
                 yield self._result(running.popleft())
         while running:
@@ -60,16 +61,14 @@ class Cluster(Executor):
 
         if id(value) not in self._sent:
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-                future = self.client.submit(pickle.loads, pickle.dumps(value), pure=False)
+                future = self.client.submit(_Parcel, pickle.dumps(value), pure=False)
             self._sent[id(value)] = value, future
         return self._sent[id(value)][1]
 
     def _result(self, future: "Future") -> Any:
-        from distributed import wait
-
         while not future.done():
             try:
-                wait(future, timeout=1)
+                future.exception(timeout=1)
             except TimeoutError:
                 self._await_worker()
         return future.result()
@@ -119,6 +118,20 @@ def executor_for(scheduler: str | None) -> Iterator[Executor]:
         client.close()
 
 
-def _run(function: Callable[..., Result], *arguments: Any) -> Result:
+class _Parcel:
+    """A shared object, unpickled by the first part that needs it, not by a worker's event loop."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    def __reduce__(self) -> tuple:
+        return _Parcel, (self.data,)
+
+    @cached_property
+    def value(self) -> Any:
+        return pickle.loads(self.data)
+
+
+def _run(function: Callable[..., Result], part: Any, *shared: _Parcel) -> Result:
     with _ONE_AT_A_TIME:
-        return function(*arguments)
+        return function(*(parcel.value for parcel in shared), part)

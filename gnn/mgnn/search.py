@@ -10,14 +10,19 @@ from torch import Tensor
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.summary import Summary
+from kg2rules.gnn.calibration import OUTPUT_UNIT
 from kg2rules.gnn.mgnn import sweep
 from kg2rules.gnn.mgnn.network import Context, Network
 
-Part, Result = TypeVar("Part"), TypeVar("Result")
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
-FAN_LIMITS = (8, 64, 512, 4096, 32768)  # tried in turn, and then none
+# These two decide what a sweep holds back, and so its speed, but never the result.
+FAN_LIMITS = (0.1, 1.0, 10.0, 100.0)  # tried in turn, and then none
+WORTH = 0.4  # a message that may add x to a logit goes along exp(WORTH * x) times as many edges
+
 _FOUND = 200_000  # rows in a batch, unless one anchor has more
-_SOME = 4096  # anchors in a batch, so that Ctrl-C is soon noticed
+_ANCHORS = 1024  # in a batch, so that Ctrl-C is soon noticed
 _CELLS = 500_000
 
 
@@ -26,47 +31,31 @@ class Search:
 
     def __init__(self, network: Network, context: Context, outputs: Ids) -> None:
         summary = Summary.of(context.links, 2 * network.relations)
-        self.outputs, width, size = outputs, network.shape.width, len(context.links)
-        look, examples = _distinct_rows(_array(context.vertices.values))
-        sort, member = np.divmod(np.unique(summary.sort[:size] * len(look) + look), len(look))
-        firsts = np.searchsorted(sort, np.arange(summary.sorts))
+        looks = _Looks(_array(context.vertices.values), summary)
+        readout, self.outputs = network.relation_readout, outputs
+        self.weights = _array(readout.weight).reshape(len(readout.bias), -1, network.shape.width)
+        chosen = self.weights[outputs]
+        start, end, pair = chosen[:, 0], chosen[:, 1], chosen[:, 2:]
 
-        def by_look(values: Tensor) -> np.ndarray:
-            """A sort's look is the maximum of its members'."""
-            rows = _array(values)[examples]
-            return np.r_[rows, np.maximum.reduceat(rows[member], firsts)]
+        states = looks.of(context.vertices.values)
+        best_end = np.stack([_best(states[members], end) for members in looks.members])
+        parts = _array(readout.bias)[outputs], start.T, end, pair.transpose(1, 2, 0), pair.max(0)
+        self.readout = sweep.Outputs(states, *map(np.ascontiguousarray, parts), best_end)
 
         vertices = np.zeros((len(summary.firsts), 3), np.int32)
-        vertices[:, sweep.FIRST_FAN], vertices[:-1, sweep.SORT] = summary.firsts, summary.sort
-        vertices[:-1, sweep.LOOK] = np.r_[look, len(examples) + np.arange(summary.sorts)]
-        layers = [
+        vertices[:, sweep.FIRST_FAN] = summary.firsts
+        vertices[:-1, sweep.LOOK], vertices[:-1, sweep.SORT] = looks.look, summary.sort
+        gate, mix, own, bias = (
             np.stack([_array(getattr(layer, part)) for layer in network.steps])
             for part in ("gate", "mix", "own", "bias")
-        ]
-        scale = np.stack([by_look(state.values) for state in context.scales])
-        graph = vertices, summary.fans, context.links.source, summary.sorts
-        self.wiring = sweep.Wiring(*graph, *layers, scale)
-
-        readout, looks = network.relation_readout, by_look(context.vertices.values)
-        self.weights = _array(readout.weight).reshape(len(readout.bias), -1, width)
-        start, end, pair = (
-            self.weights[outputs, 0],
-            self.weights[outputs, 1],
-            self.weights[outputs, 2:],
         )
-        best_end, step = (
-            np.zeros((summary.sorts, len(outputs)), np.float32),
-            _CELLS // len(outputs) + 1,
+        self.wiring = sweep.Wiring(
+            *(vertices, summary.fans, context.links.source, summary.sorts, gate, mix, own, bias),
+            scale=np.stack([looks.of(state.values) for state in context.scales]),
+            worth=_worth(gate, mix, own, pair.max(0)),
         )
-        for t, members in enumerate(np.split(member, firsts[1:])):
-            for rows in np.split(members, range(step, len(members), step)):
-                best_end[t] = np.maximum(best_end[t], (looks[rows] @ end.T).max(0))
-        parts = _array(readout.bias)[outputs], start.T, end, pair.transpose(1, 2, 0), pair.max(0)
-        self.readout = sweep.Outputs(looks, *map(np.ascontiguousarray, parts), best_end)
-        largest = np.diff(summary.fans[:, 1]).max(initial=0)
-        self.limits = np.array(
-            [*(limit for limit in FAN_LIMITS if limit < largest), sweep.NO_LIMIT]
-        )
+        self.limits = np.array([*FAN_LIMITS, sweep.NO_LIMIT], float)
+        self.credit = np.full((summary.sorts, len(self.limits)), 2.0)
 
     def reaching(
         self, cutoff: int, anchors: Ids
@@ -75,7 +64,6 @@ class Search:
 
         Every pair comes whose output reaches the cutoff and owes something to the pair's states.
         """
-        anchors = anchors.astype(np.int64)
         threads = min(numba.get_num_threads(), len(anchors))
         streams = [self._stream(cutoff, anchors[i::threads]) for i in range(threads)]
         while found := [b for b in _in_threads(lambda s: next(s, None), streams) if b is not None]:
@@ -94,15 +82,48 @@ class Search:
         _in_threads(add, [slice(first, first + size) for first in range(0, len(anchors), size)])
 
     def _stream(self, cutoff: int, anchors: Ids) -> Iterator[Ids]:
-        table, room, anchors = sweep.Table.of(self.wiring), _FOUND, np.ascontiguousarray(anchors)
-        record = np.zeros((self.wiring.sorts, len(self.limits), 2), np.int64)
+        table, room, anchors = sweep.Table.of(self.wiring), _FOUND, anchors.astype(np.int64)
+        given = self.wiring, table, self.readout, cutoff / OUTPUT_UNIT, self.limits, self.credit
         while len(anchors):
-            found, least = np.empty((room, 5), np.int32), cutoff / sweep.UNIT**2
-            done, count = sweep.search(
-                self.wiring, table, self.readout, anchors[:_SOME], least, self.limits, record, found
-            )
+            found = np.empty((room, 5), np.int32)
+            done, count = sweep.search(*given, anchors[:_ANCHORS], found)
             anchors, room = anchors[done:], room if done else 4 * room
             yield found[:count]
+
+
+class _Looks:
+    """Entities of equal state share a look. A sort has its own: the maximum of its members'."""
+
+    def __init__(self, states: np.ndarray, summary: Summary) -> None:
+        keys = np.einsum("ij,j->i", states, np.random.default_rng(0).random(states.shape[1]))
+        _, examples, look = np.unique(keys, return_index=True, return_inverse=True)
+        clashes = np.flatnonzero((states != states[examples[look]]).any(1))
+        look[clashes] = len(examples) + np.arange(len(clashes))
+        self.examples, size = np.r_[examples, clashes], len(look)
+        self.look = np.r_[look, len(self.examples) + np.arange(summary.sorts)]
+        sort, member = np.divmod(np.unique(summary.sort[:size] * size + look), size)
+        self.members = np.split(member, np.searchsorted(sort, np.arange(1, summary.sorts)))
+
+    def of(self, values: Tensor) -> np.ndarray:
+        """(looks, d) from (entities, d) values that depend on the states alone."""
+        rows = _array(values)[self.examples]
+        return np.r_[rows, np.stack([rows[members].max(0) for members in self.members])]
+
+
+def _best(states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(Q,) the most that any of the states gives by each of the (Q, d) weights."""
+    parts = np.array_split(states, min(len(states) * len(weights) // _CELLS + 1, len(states)))
+    return np.max([(part @ weights.T).max(0) for part in parts], 0)
+
+
+def _worth(gate: np.ndarray, mix: np.ndarray, own: np.ndarray, readout: np.ndarray) -> np.ndarray:
+    """(L, colours, d) about the largest slope of a logit in a state that is sent as a message."""
+    worth, slope = np.zeros_like(gate), np.zeros_like(readout[0])
+    for level in reversed(range(len(gate))):
+        slope = np.maximum(slope, readout[level])
+        worth[level] = gate[level] * (mix[level] @ slope + 1e-6)
+        slope = np.maximum(worth[level].max(0), own[level] @ slope).clip(max=1e6)
+    return WORTH * worth
 
 
 def _in_threads(function: Callable[[Part], Result], parts: list[Part]) -> list[Result]:
@@ -114,12 +135,3 @@ def _in_threads(function: Callable[[Part], Result], parts: list[Part]) -> list[R
 
 def _array(values: Tensor) -> np.ndarray:
     return values.detach().cpu().numpy()
-
-
-def _distinct_rows(rows: np.ndarray) -> tuple[Ids, Ids]:
-    """A number for each row, equal only for equal rows; and a row for each number."""
-    keys = np.einsum("ij,j->i", rows, np.random.default_rng(0).random(rows.shape[1]))
-    _, examples, number = np.unique(keys, return_index=True, return_inverse=True)
-    clashes = np.flatnonzero((rows != rows[examples[number]]).any(1))
-    number[clashes] = len(examples) + np.arange(len(clashes))
-    return number, np.r_[examples, clashes]

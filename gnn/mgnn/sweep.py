@@ -15,7 +15,7 @@ from kg2rules.kernel import kernel
 Array = np.ndarray
 
 FIRST_FAN, LOOK, SORT = range(3)  # the columns of Wiring.vertices
-NO_LIMIT = 2**31
+NO_LIMIT = 2.0**31
 
 _ZERO, _UNIT = np.float32(0), np.float32(UNIT)
 _MAX_MESSAGE, _MAX_STATE = np.float32(MAX_MESSAGE), np.float32(MAX_STATE)
@@ -35,6 +35,7 @@ class Wiring(NamedTuple):
     own: Array  # (L, d, d)
     bias: Array  # (L, d)
     scale: Array  # (L, looks, d)
+    worth: Array  # (L, colours, d) weighs a message against its fan's size; 0 just where gate is
 
 
 class Outputs(NamedTuple):
@@ -87,8 +88,8 @@ class Table(NamedTuple):
 
 
 @_kernel
-def sweep(wiring: Wiring, table: Table, anchor: int, limit: int) -> tuple[int, int]:
-    """Fill the table, holding back fans of over ``limit`` edges but for the anchor's own.
+def sweep(wiring: Wiring, table: Table, anchor: int, limit: float) -> tuple[int, int]:
+    """Fill the table, holding back fans of over limit * exp(worth) edges, but for the anchor's.
 
     Return the range of rows in use. It leaves the sorts out if and only if the states are exact.
     """
@@ -118,18 +119,18 @@ def sweep(wiring: Wiring, table: Table, anchor: int, limit: int) -> tuple[int, i
 
 
 @_kernel
-def _hold(wiring: Wiring, table: Table, level: int, first: int, rows: int, limit: int) -> bool:
+def _hold(wiring: Wiring, table: Table, level: int, first: int, rows: int, limit: float) -> bool:
     """Gather what the sorts and the large fans send. Return whether there is any."""
-    vertices, fans, gate, sorts = wiring.vertices, wiring.fans, wiring.gate, wiring.sorts
+    vertices, fans, worth, sorts = wiring.vertices, wiring.fans, wiring.worth, wiring.sorts
     states, held, some = table.states, table.held, False
     for row in range(first, rows):
         v = table.vertex[row]
         for fan in range(vertices[v, FIRST_FAN], vertices[v + 1, FIRST_FAN]):
-            if row < sorts or (row > sorts and fans[fan + 1, 1] - fans[fan, 1] > limit):
-                c, passed = fans[fan, 0] ^ 1, _ZERO
+            c, size, promise = fans[fan, 0] ^ 1, fans[fan + 1, 1] - fans[fan, 1], _ZERO
+            if row < sorts or (row > sorts and size > limit):
                 for k in range(states.shape[2]):
-                    passed += gate[level, c, k] * states[row, level, k]
-                if passed > 0:
+                    promise += worth[level, c, k] * states[row, level, k]
+                if promise > 0 and (row < sorts or size > limit * np.exp(min(promise, 30))):
                     table.holds[c] = some = True
                     for k in range(states.shape[2]):
                         held[c, k] = max(held[c, k], states[row, level, k])
@@ -275,28 +276,28 @@ def search(
     wiring: Wiring,
     table: Table,
     outputs: Outputs,
-    anchors: Array,
     least: float,
     limits: Array,
-    record: Array,
+    credit: Array,
+    anchors: Array,
     found: Array,
 ) -> tuple[int, int]:
     """Sweep from each anchor with rising limits, until no sort reaches ``least``.
 
     ``found`` gets rows of output, entity, integer value, anchor, and whether the value is exact.
-    ``record`` (sorts, limits, 2) counts successes and tries, to skip limits that seldom do.
+    A limit that fails anchors of a sort uses up its ``credit`` (sorts, limits), and then rests.
     Return how many anchors and rows are done, which stops short when ``found`` is full.
     """
     count = 0
     for i, anchor in enumerate(anchors):
         sort, more, first = wiring.vertices[anchor, SORT], 0, 0
         for j, limit in enumerate(limits):
-            if limit < NO_LIMIT and record[sort, j, 1] > 4 * record[sort, j, 0] + 8 + i // 64:
+            if limit < NO_LIMIT and credit[sort, j] < 1:
+                credit[sort, j] += 1 / 64
                 continue
             first, rows = sweep(wiring, table, anchor, limit)
             more = read_out(wiring, table, outputs, first, rows, least, found[count:])
-            record[sort, j, 0] += more >= 0
-            record[sort, j, 1] += 1
+            credit[sort, j] = min(credit[sort, j] + (1 if more >= 0 else -1), 16)
             if more >= 0:
                 break
         if count + more > len(found):
@@ -313,7 +314,7 @@ def add_lifts(wiring: Wiring, table: Table, anchors: Array, weights: Array, resu
     first, rows, states = 0, 0, table.states
     for i, anchor in enumerate(anchors):
         if i == 0 or anchor != anchors[i - 1]:
-            first, rows = sweep(wiring, table, anchor, np.int64(NO_LIMIT))
+            first, rows = sweep(wiring, table, anchor, np.float64(NO_LIMIT))
         for row in range(first, rows):
             lift = _ZERO
             for level in range(weights.shape[1]):

@@ -109,11 +109,13 @@ def stream_predictions(
         if subject is None and object is None:
             facts, outputs = new_facts(scorer, cutoff, executor=executor)
             keep = np.isin(facts[:, 1], among) if among else slice(None)
+            facts, outputs = facts[keep][:top], outputs[keep][:top]
         else:
-            facts, outputs = answers(scorer, loaded.vocabulary, ends[0], among, ends[1])
-            keep = outputs >= cutoff if threshold else slice(None)
-            top = top or (None if threshold else TOP)
-    return named(loaded, coding, facts[keep][:top], outputs[keep][:top])
+            least, most = (cutoff, top) if threshold else (Scorer.NEVER + 1, top or TOP)
+            facts, outputs = answers(
+                scorer, loaded.vocabulary, ends[0], among, ends[1], least, most
+            )
+    return named(loaded, coding, facts, outputs)
 
 
 def named(model: Predictor, coding: Coding, facts: Ids, outputs: Ids) -> Iterator[Prediction]:

@@ -9,10 +9,12 @@ from kg2rules.encoders.anchored import cone
 from kg2rules.encoders.coloured import entity_edges
 from kg2rules.encoders.summary import Summary
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary, best_of_each
+from kg2rules.gnn import answers
 from kg2rules.gnn.answers import new_facts
 from kg2rules.gnn.calibration import OUTPUT_UNIT
 from kg2rules.gnn.metrics import ranks
 from kg2rules.gnn.mgnn import search
+from kg2rules.gnn.mgnn.layer import CEILING
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network, Shape
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
@@ -45,6 +47,8 @@ def random_model(rng, encoding, depth, width):
             drawn *= (rng.random(values.shape) < dense) * (2 if name.startswith("steps") else 1)
         values.data = torch.from_numpy(drawn).float()
     network.relation_readout.weight.data[:, : 2 * width * bool(depth)] *= 0.2
+    for readout in (network.relation_readout, network.class_readout):
+        readout.muted[:] = torch.from_numpy(rng.random(len(readout.muted)) < 0.3)
     allowed = np.array([[1, 1], [1, 0], [1, 0], [0, 0], [1, 0], [0, 1], [0, 1]], bool)
     return MGNN(VOCABULARY, network, allowed)
 
@@ -71,6 +75,7 @@ def dense_outputs(model, graph):
         blocks.append(state)
     readout = network.relation_readout
     logits = np.concatenate(blocks, 2) @ readout.weight.numpy().T + readout.bias.numpy()
+    logits = np.where(readout.muted.numpy(), logits.clip(max=CEILING), logits)
     return (logits * OUTPUT_UNIT).astype(int).transpose(0, 2, 1)
 
 
@@ -106,6 +111,7 @@ def test_every_way_to_an_output_agrees_with_the_formula(depth, width):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_search_finds_what_scoring_every_fact_finds(encoding, depth, width, seed, monkeypatch):
     monkeypatch.setattr(search, "FAN_LIMITS", (1, 4))
+    monkeypatch.setattr(search, "WORTH", [0.4, 0.001, 0.001][seed])
     monkeypatch.setattr(search, "_FOUND", 50)
     monkeypatch.setattr(Summary.of.__func__, "__defaults__", ([32, 4, 1][seed],))
     rng = np.random.default_rng([seed, depth, width])
@@ -113,24 +119,25 @@ def test_the_search_finds_what_scoring_every_fact_finds(encoding, depth, width, 
     facts = all_facts(graph.size)
     outputs = model.on_coded(graph).outputs(facts)
     scorer = MGNNScorer(model.network, model.allowed, graph, batch=1000)
-    for share in (0.5, 0.97, 0.999, 1):
-        cutoff = int(np.quantile(outputs[outputs > Scorer.NEVER], share))
+    high = np.quantile(outputs[outputs > Scorer.NEVER], [0.5, 0.97, 0.999, 1]).astype(int)
+    for cutoff in [*high, int(CEILING * OUTPUT_UNIT), int(CEILING * OUTPUT_UNIT) + 1]:
         wanted = outputs >= cutoff
         with using_threads(1 + seed % 2):
-            found = zip(*scorer.reaching(cutoff, np.arange(graph.size)), strict=True)
-        assert_equal(
-            best_of_each(*map(np.concatenate, found)), best_of_each(facts[wanted], outputs[wanted])
-        )
+            batches = [(facts[:0], outputs[:0]), *scorer.reaching(cutoff, np.arange(graph.size))]
+        found = best_of_each(*map(np.concatenate, zip(*batches, strict=True)))
+        assert_equal(found, best_of_each(facts[wanted], outputs[wanted]))
         wanted &= ~graph.holds(facts)
         assert_equal(new_facts(scorer, cutoff), best_of_each(facts[wanted], outputs[wanted]))
 
 
 def test_values_are_exact_or_upper_bounds_and_both_occur(monkeypatch):
     monkeypatch.setattr(search, "FAN_LIMITS", (1, 4))
+    monkeypatch.setattr(search, "WORTH", 0.001)
     exact = above = 0
     for seed in range(12):
         rng = np.random.default_rng(seed)
         graph, model = hub_graph(rng, 40, 100), random_model(rng, "anchored", 3, 8)
+        model.network.relation_readout.muted[:] = 0
         expected, context = dense_outputs(model, graph), model.on_coded(graph).context
         finder = search.Search(model.network, context, np.arange(2 * RELATIONS))
         cutoff = int(np.quantile(expected, 0.998))
@@ -206,6 +213,21 @@ def test_a_pickled_scorer_is_small_and_scores_the_same():
     expected = scorer.outputs(graph.facts[:50])
     assert len(sent := pickle.dumps(scorer)) < scorer.context.vertices.values.nbytes
     assert (pickle.loads(sent).outputs(graph.facts[:50]) == expected).all()
+
+
+@pytest.mark.parametrize("ends", [(0, None), (None, 0), (None, 1), (5, None), (0, 1)])
+@pytest.mark.parametrize("cells", [1, 10**6])
+def test_the_top_answers_are_the_first_of_all(ends, cells, monkeypatch):
+    monkeypatch.setattr(answers, "_CELLS", cells)
+    rng = np.random.default_rng(3)
+    graph, model = hub_graph(rng, 40, 300), random_model(rng, "anchored", 2, 8)
+    question = model.on_coded(graph), VOCABULARY, ends[0], None, ends[1]
+    facts, outputs = answers.answers(*question)
+    assert len(facts) and not graph.holds(facts).any()
+    for top in (1, 10, 1000):
+        assert_equal(answers.answers(*question, top=top), (facts[:top], outputs[:top]))
+    high = outputs >= outputs[len(outputs) // 2]
+    assert_equal(answers.answers(*question, outputs[high][-1]), (facts[high], outputs[high]))
 
 
 def test_ranks_come_in_the_order_of_the_facts():
