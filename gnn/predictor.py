@@ -13,6 +13,8 @@ from kg2rules.files import PathLike
 from kg2rules.gnn.calibration import Calibration
 from kg2rules.gnn.model_file import ModelFile
 
+_FIGURES = ("facts", "mrr", "hits@1", "hits@10", "threshold", "precision", "recall")
+
 
 class Scorer(ABC):
     """A predictor at work on one graph. Outputs are integers; ``NEVER`` marks impossible facts."""
@@ -80,11 +82,14 @@ class Predictor(ABC):
         """The same three fields, as keyword arguments. Raise ValueError if one is out of range."""
         if not 0 < metadata["threshold"] <= 1:
             raise ValueError("the threshold is not between 0 and 1")
+        quality = dict(metadata["validation"])
+        if quality and not all(isinstance(quality[name], int | float) for name in _FIGURES):
+            raise ValueError("a figure of the validation is not a number")
         steps = {name: tuple(row) for name, row in metadata["calibration"].items()}
         return {
             "calibration": Calibration(**steps),
             "threshold": metadata["threshold"],
-            "validation": dict(metadata["validation"]),
+            "validation": quality,
         }
 
     def scores(self, outputs: Ids) -> np.ndarray:

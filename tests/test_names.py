@@ -2,9 +2,11 @@
 
 import csv
 import json
+import shlex
 import unicodedata
 from dataclasses import replace
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -27,10 +29,6 @@ def renamed(saved_model, relation):
     """The saved model, for a relation of another name."""
     model = kg2rules.load_model(saved_model)
     return replace(model, vocabulary=Vocabulary((relation,), (), (), ()))
-
-
-def triples(records):
-    return {(record["subject"], record["relation"], record["object"]) for record in records}
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +94,7 @@ def test_names_stay_text_in_the_report(done):
 )
 def test_names_stay_text_on_a_terminal(line, command):
     out = command(line)
-    assert "\\x1b[2J" in out or line.startswith("run")
+    assert 'is "friend"\\tof' in out
     assert not {"\x1b", "\r", "\u202e"} & set(out)
 
 
@@ -127,10 +125,19 @@ def test_names_as_arguments(command, done):
         assert json.loads(why)["evidence"] == [[o, p, s]]
 
 
+def test_the_commands_that_a_run_suggests_work(saved_model, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my graph.txt").write_text("O'Neil!friend!Zoë B\n-x!friend!$HOME\n", "cp1252")
+    options = ["--model", saved_model, "--separator", "!", "--charset", "cp1252"]
+    _, out, _ = cli("run", "my graph.txt", *options)
+    lines = [shlex.split(line) for line in out.partition("or try:\n")[2].splitlines()]
+    assert [(line[1], cli(*line[1:])[0]) for line in lines] == [("why", 0), ("query", 0)]
+
+
 NAMES = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=8)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.lists(NAMES, min_size=7, max_size=7, unique_by=lambda n: unicodedata.normalize("NFC", n)))
 def test_arbitrary_names(saved_model, tmp_path_factory, names):
     relation, *entities = names

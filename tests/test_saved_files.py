@@ -96,6 +96,7 @@ def test_weights_of_the_wrong_type_or_shape(file, refusal):
         {"shape": {"encoding": "anchored", "width": 32.0, "rounds": 1, "depth": 2}},
         {"vocabulary": {"relations": [7], "classes": [], "properties": [], "values": []}},
         {"validation": None},
+        {"validation": {"mrr": "good"}},
         {"kind": "transformer"},
     ],
     ids=str,

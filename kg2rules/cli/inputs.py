@@ -32,6 +32,12 @@ def triples_option(text: str, *names: str) -> Any:
     return typer.Option(*names, metavar="FILE", parser=File, help=text)
 
 
+def as_arguments(files: list[File]) -> list[str]:
+    """These files and their reading options, for a command line to suggest."""
+    options = [(flag, getattr(files[0], field)) for field, (flag, _, _) in _OPTIONS.items()]
+    return [*map(str, files), *(f"{flag}={value}" for flag, value in options if value is not None)]
+
+
 def reads_graphs(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the reading options. They reach it as settings of its ``File`` arguments."""
 

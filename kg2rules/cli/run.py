@@ -8,7 +8,7 @@ import typer
 
 from kg2rules.cli.check import check_text
 from kg2rules.cli.console import JsonOption, SeedOption, ThreadsOption, show, show_json
-from kg2rules.cli.inputs import OptionalGraphArgument, reads_graphs
+from kg2rules.cli.inputs import OptionalGraphArgument, as_arguments, reads_graphs
 from kg2rules.cli.train import TimeLimitOption, quality_text
 from kg2rules.gnn.settings import Training
 
@@ -49,7 +49,10 @@ def run(
             {"folder": str(output), **sizes, "validation": quality, "check": done.check.summary()}
         )
     else:
-        _summarise(done, [str(Path(graph)) for graph in graphs or [EXAMPLE]])
+        if done.model.validation:
+            where = "When the model was trained:\n" if model else ""
+            show(where + quality_text(done.model.validation))
+        _summarise(done, as_arguments(graphs) if graphs else [str(EXAMPLE)])
     if not done.check.passed:
         raise typer.Exit(1)
 
@@ -58,7 +61,6 @@ def _summarise(done: "Run", graphs: list[str]) -> None:
     from kg2rules.api.pipeline import MODEL, REPORT, STORE
     from kg2rules.encoders.names import shorten
 
-    show(quality_text(done.model.validation))
     rules, model = done.rules.rules, str(done.folder / MODEL)
     best = [
         [shorten(term, done.graph.prefixes) for term in fact[:3]]
