@@ -17,7 +17,8 @@ def using_threads(count: int | None) -> Iterator[None]:
         raise InputError(f"The number of threads is a whole number from 1, not {count}.")
     torch_before = torch.get_num_threads()  # first, since starting numba's threads resets it
     numba_before = numba.get_num_threads()
-    numba.set_num_threads(min(count or numba_before, numba.config.NUMBA_NUM_THREADS))
+    most = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    numba.set_num_threads(min(count or numba_before, most))
     torch.set_num_threads(min(count, os.cpu_count() or 1) if count else torch_before)
     try:
         yield

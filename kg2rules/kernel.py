@@ -6,7 +6,7 @@ from typing import Any
 import numba
 
 
-def kernel(**options: bool) -> Callable[[Callable[..., Any]], Any]:
+def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """As ``numba.njit``, cached beside the source or else in the user's cache folder."""
 
     def compiled(function: Callable[..., Any]) -> Any:
