@@ -60,10 +60,8 @@ class Validation:
         hits, said = (
             np.bincount(scores, w, 1001)[::-1].cumsum()[::-1] for w in (weights * true, weights)
         )
-        precision, recall = (
-            hits / np.maximum(said, 1e-9),
-            np.minimum(hits / (weight * len(positives)), 1),
-        )
+        precision = hits / np.maximum(said, 1e-9)
+        recall = np.minimum(hits / (weight * len(positives)), 1)
         square, least, most = (0.25, 300, 500) if self.negatives is None else (1, 1, 999)
         f_beta = (1 + square) * hits / (square * weight * len(positives) + said)
         threshold = int(np.clip(round(1000 * f_beta[1:].max() / (1 + square)), least, most))
@@ -89,7 +87,8 @@ class Validation:
         size, anchors = scorer.graph.size, searched_anchors(self.known)
         room = int(_FALSE_PER_TRUE * weight * len(positives) * len(anchors) / size) + 2000
         floor = LOWEST_LOGIT * OUTPUT_UNIT
-        facts, outputs = np.empty((0, 3), np.int64), np.empty(0, np.int64)
+        facts: Ids = np.empty((0, 3), np.int64)
+        outputs: Ids = np.empty(0, np.int64)
         for batch in np.split(anchors, [16]):  # a few first, while the floor may be far too low
             for found, values in scorer.reaching(floor, np.sort(batch)):
                 keep = values >= floor
@@ -109,9 +108,8 @@ class Validation:
 
 def searched_anchors(graph: CodedGraph) -> Ids:
     """All entities in a random order; on a large graph, only as many as can be afforded."""
-    return np.random.default_rng(0).permutation(graph.size)[
-        : max(50, _SEARCHED_CELLS // len(graph.facts))
-    ]
+    count = max(50, _SEARCHED_CELLS // len(graph.facts))
+    return np.random.default_rng(0).permutation(graph.size)[:count]
 
 
 def hold_out(candidates: int, rng: np.random.Generator) -> np.ndarray:

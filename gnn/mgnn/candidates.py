@@ -56,7 +56,7 @@ def _sample_one(
             for v in source[starts[u] : starts[u + 1]]:
                 order[found] = v
                 found += ring[v] == far
-                ring[v] = min(ring[v], r)
+                ring[v] = np.minimum(ring[v], r)
                 walks[v] += share * (ring[v] == r)
         ends[r + 1] = found
     for v in range(size):
@@ -70,7 +70,7 @@ def _sample_one(
         left -= quota
         priors = paths = 1e-30
         for v in members:
-            priors, paths = priors + prior[v], paths + walks[v]
+            priors, paths = priors + float(prior[v]), paths + float(walks[v])
         position, by_prior, by_walks = offsets[r], quota / 2 / priors, quota / 2 / paths
         for v in members:  # systematic sampling
             chance = (

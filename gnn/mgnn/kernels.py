@@ -17,6 +17,8 @@ from kg2rules.kernel import kernel
 # The backward pass adds up this many private buffers, whatever the number of threads.
 _PARTS = 4
 
+Array = np.ndarray
+
 
 def messages(x: Tensor, gate: Tensor, edges: Edges, weights: Tensor | None = None) -> Tensor:
     """(T, d) from states (V, d), gates (colours, d) and, optionally, a weight per fact."""
@@ -81,9 +83,6 @@ def _split(starts: np.ndarray, count: int) -> np.ndarray:
     bounds = np.searchsorted(starts, np.arange(count + 1) * starts[-1] // count)
     bounds[-1] = len(starts) - 1
     return bounds
-
-
-Array = np.ndarray
 
 
 @kernel(parallel=True, fastmath=True)
@@ -173,8 +172,8 @@ def _backward(
                 for k in range(width):
                     d_gate[c, k] += d_out[t, k] * best[k]
                 for k in range(width):
-                    e, d_sent = np.uint32(winner[k]), d_out[t, k] * gate[c, k]
+                    won, d_sent = np.uint32(winner[k]), d_out[t, k] * gate[c, k]
                     if len(weight):
-                        d_weight[e] += d_sent * x[source[e], k]
-                        d_sent *= weight[e]
-                    d_x[np.uint32(source[e] + shift), k] += d_sent
+                        d_weight[won] += d_sent * x[source[won], k]
+                        d_sent *= weight[won]
+                    d_x[np.uint32(source[won] + shift), k] += d_sent

@@ -160,7 +160,7 @@ def indices(rows: Ids, like: Tensor) -> Tensor:
 @contextmanager
 def exact_products() -> Iterator[None]:
     """Keep a caller's choice of TF32 or bfloat16 out of matrix products."""
-    backends = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    backends = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
     before = [backend.fp32_precision for backend in backends]
     try:
         for backend in backends:

@@ -73,10 +73,11 @@ class MGNN(Predictor):
         """Weights as whole numbers of 1/UNIT."""
         weights = self.network.state_dict().items()
         tensors = {name: (values * UNIT).numpy().astype(np.int16) for name, values in weights}
-        parts = {"shape": self.network.shape, "vocabulary": self.vocabulary}
-        metadata = {name: asdict(part) for name, part in parts.items()} | {
-            **self._scoring_to_json(),
+        metadata = {
+            "shape": asdict(self.network.shape),
+            "vocabulary": asdict(self.vocabulary),
             "settings": self.settings,
+            **self._scoring_to_json(),
         }
         return ModelFile("mgnn", {**tensors, "allowed": self.allowed}, metadata)
 

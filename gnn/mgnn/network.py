@@ -3,7 +3,9 @@
 Output 2r at (a, b) stands for r(a, b), and output 2r + 1 for r(b, a).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
@@ -153,5 +155,5 @@ def pair_vertices(graph: ColouredGraph, a: Ids, b: Ids) -> Ids:
     return np.where(found & (starts[vertex + 1] > starts[vertex]), vertex, -1)
 
 
-def _layers(count: int, width: int, colours: int) -> nn.ModuleList:
-    return nn.ModuleList(Layer(width, colours) for _ in range(count))
+def _layers(count: int, width: int, colours: int) -> Sequence[Layer]:
+    return cast(Sequence[Layer], nn.ModuleList(Layer(width, colours) for _ in range(count)))

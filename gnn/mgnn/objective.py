@@ -98,7 +98,7 @@ class Objective:
         weight = np.r_[np.zeros(asked), weight][first] * possible
         inputs = features(self.network.pair_blocks(context, anchors, query, b))
         sample = _Sample(query, anchors[query], b, weight, inputs)
-        rivals = _Sample(*(column[: np.searchsorted(query, asked)] for column in sample))
+        rivals = _Sample._make(column[: np.searchsorted(query, asked)] for column in sample)
         answered = self._answered_loss(rivals, outputs, row[:asked], possible[row[:asked]])
         return answered / asked + _UNANSWERED * self._unanswered_loss(sample, rng) / len(anchors)
 

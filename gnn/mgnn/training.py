@@ -18,6 +18,7 @@ from kg2rules.gnn.mgnn.lessons import CUTOFF, Lessons
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network, Shape
 from kg2rules.gnn.mgnn.objective import BATCH, Objective
+from kg2rules.gnn.mgnn.thinning import thin
 from kg2rules.gnn.mgnn.trainer import Checkpoint, descend
 from kg2rules.gnn.mgnn.wiring import initialise, wire
 from kg2rules.gnn.settings import Training
@@ -63,6 +64,8 @@ def train_mgnn(
         lessons.rein_in(model, task)
         cutoff = CUTOFF
     task.validation.calibrate(model, model.on_coded(task.validation_graph), cutoff)
+    if thin(model, task, model.calibration.cutoff(model.threshold)):
+        task.validation.calibrate(model, model.on_coded(task.validation_graph), cutoff)
     return model
 
 
@@ -111,7 +114,7 @@ def _prune(model: MGNN, task: Task, lessons: Lessons | None) -> None:
     for least in (2, 4, 8, 16):
         before = [values.clone() for values in weights]
         for values in weights:
-            values *= values >= least / UNIT
+            values.mul_(values >= least / UNIT)
         if (quality() < needed).any():
             for values, kept in zip(weights, before, strict=True):
                 values.copy_(kept)

@@ -104,7 +104,7 @@ def _heads(coding: Coding, settings: Training, targets: Sequence[str]) -> Ids:
         name = resolve(target, names, coding.graph.prefixes, "relation or class")
         found = [
             p
-            for p in able
+            for p in able.tolist()
             if vocabulary.keys[p][1] == name or (name == RDF_TYPE and p >= relations)
         ]
         if not found:
