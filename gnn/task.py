@@ -93,7 +93,8 @@ class Task:
     def part(self, most: int, seed: int) -> "Task":
         """The same task on the neighbourhoods of random entities, with about ``most`` facts.
 
-        A neighbourhood takes in the hubs that it meets, but does not go on through them.
+        A neighbourhood takes in the hubs that it meets, but does not go on through them. The part
+        holds out its own validation facts, unless negatives tie it to the given ones.
         """
         s, o = self.graph.facts[:, ::2].T
         size, rng = self.graph.size, np.random.default_rng(seed)
@@ -121,7 +122,7 @@ class Task:
             np.unique(self.positives[:, 1]),
             seed,
             own=False,
-            examples=inside(np.r_[self.positives, held]),
+            examples=inside(np.r_[self.positives, held[self.graph.holds(held)]]),
             valid=None if negatives is None else inside(held),
             negatives=None if negatives is None else inside(negatives),
         )
