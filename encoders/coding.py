@@ -78,18 +78,19 @@ class Coding:
 
     def names(self, facts: Ids) -> Iterator[Triple]:
         """The facts as triples. "Has this property" gets one of the entity's values as object."""
-        entities, keys = self.graph.entities, self.vocabulary.keys
         for first in range(0, len(facts), 65536):
-            for s, p, o in facts[first : first + 65536].tolist():
-                match keys[p]:
-                    case "relation", name:
-                        yield entities[s], name, entities[o]
-                    case "class", name:
-                        yield entities[s], RDF_TYPE, name
-                    case "property", name:
-                        yield entities[s], name, self._value(s, name)
-                    case _, name, value:
-                        yield entities[s], name, value
+            yield from zip(*self.columns(facts[first : first + 65536]), strict=True)
+
+    def columns(self, facts: Ids) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The same as three arrays of names."""
+        s, p, o = facts.T
+        relations, objects = self._predicates[p].T
+        linked = p < len(self.vocabulary.relations)
+        objects[linked] = self._entities[o[linked]]
+        first = self.vocabulary.heads
+        for i in np.flatnonzero((first <= p) & (p < first + len(self.vocabulary.properties))):
+            objects[i] = self._value(int(s[i]), relations[i])
+        return self._entities[s], relations, objects
 
     def _is_type(self, relation: str) -> bool:
         return expand(relation, self.graph.prefixes) == RDF_TYPE
@@ -102,3 +103,16 @@ class Coding:
     def _holders(self) -> Ids:
         literals = self.graph.literals
         return literals[:, 0].astype(np.int64) * len(self.graph.properties) + literals[:, 1]
+
+    @cached_property
+    def _entities(self) -> np.ndarray:
+        return np.array(self.graph.entities, object)
+
+    @cached_property
+    def _predicates(self) -> np.ndarray:
+        """(predicates, 2) each one's relation in a triple, and its object where that is fixed."""
+        rows = [
+            (RDF_TYPE, name) if kind == "class" else (name, value[0] if value else None)
+            for kind, name, *value in self.vocabulary.keys
+        ]
+        return np.array(rows, object).reshape(-1, 2)

@@ -25,7 +25,7 @@ class CodedGraph:
         predicates, keys = self._index
         known = facts[:, 1] < predicates
         asked = fact_keys(facts, self.size, predicates)
-        return known & (keys[np.searchsorted(keys[:-1], asked)] == asked)
+        return known & (keys[places(keys[:-1], asked)] == asked)
 
     def without(self, other: "CodedGraph") -> "CodedGraph":
         """The facts that the other graph lacks."""
@@ -60,8 +60,8 @@ class Vocabulary:
     @classmethod
     def from_json(cls, fields: dict[str, list]) -> "Vocabulary":
         """The inverse of ``dataclasses.asdict``. Names must be distinct text, or ValueError."""
-        names = (tuple(fields[kind]) for kind in ("relations", "classes", "properties"))
-        vocabulary = cls(*names, values=tuple((p, v) for p, v in fields["values"]))
+        names = {kind: tuple(fields[kind]) for kind in ("relations", "classes", "properties")}
+        vocabulary = cls(**names, values=tuple((p, v) for p, v in fields["values"]))
         texts = all(isinstance(name, str) for key in vocabulary.keys for name in key)
         stray = {p for p, _ in vocabulary.values} - set(vocabulary.properties)
         if not texts or stray or len(vocabulary.ids) < len(vocabulary):
@@ -142,6 +142,15 @@ class Vocabulary:
 def fact_keys(facts: Ids, entities: int, predicates: int) -> Ids:
     """One int64 per row of (N, 3) facts, in the rows' lexicographic order."""
     return (facts[:, 0].astype(np.int64) * predicates + facts[:, 1]) * entities + facts[:, 2]
+
+
+def places(keys: Ids, asked: Ids) -> Ids:
+    """``np.searchsorted``, which on large arrays is several times faster when asked in order."""
+    if len(keys) < 100_000:
+        return np.searchsorted(keys, asked)
+    order, found = np.argsort(asked), np.empty(len(asked), np.int64)
+    found[order] = np.searchsorted(keys, asked[order])
+    return found
 
 
 def best_of_each(facts: Ids, outputs: Ids) -> tuple[Ids, Ids]:

@@ -40,7 +40,7 @@ def _new_from(cutoff: int, scorer: Scorer, anchors: Ids) -> tuple[Ids, Ids]:
     facts, outputs, count = [np.empty((0, 3), np.int32)], [np.empty(0, np.int32)], 0
     for found, values in scorer.new_reaching(cutoff, anchors):
         facts.append(found.astype(np.int32))
-        outputs.append(values)
+        outputs.append(values.astype(np.int32))
         _check_count(count := count + len(found))
     return np.concatenate(facts), np.concatenate(outputs)
 
@@ -80,7 +80,7 @@ def answers(
         table = scorer.candidates(anchors, some, np.full(len(some), int(s is None)))
         least = cutoff
         if top is not None:  # each of the anchor's own facts may take one of the best places
-            own = np.count_nonzero(scorer.graph.facts[:, 2 if s is None else 0] == anchors[0])
+            own = int((scorer.graph.facts[:, 2 if s is None else 0] == anchors[0]).sum())
             place = max(table.size - top - own, 0)
             least = max(least, np.partition(table, place, axis=None)[place])
         row, entity = np.nonzero(table >= least)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kg2rules.encoders.graph import Ids
-from kg2rules.encoders.vocabulary import fact_keys
+from kg2rules.encoders.vocabulary import fact_keys, places
 from kg2rules.executor import LOCAL, Executor
 from kg2rules.explain.rules.bodies import CodedRule
 from kg2rules.explain.rules.matching import Matcher, Matches
@@ -42,7 +42,7 @@ class Coverage:
         """The rule's matches. Soundness says that each new fact among them is a prediction."""
         matches = self.matcher.derive(rule)
         keys = self._keys_of(self.matcher, matches.heads[~matches.known])
-        at = np.searchsorted(self._keys, keys)
+        at = places(self._keys, keys)
         assert (at < len(self._keys)).all() and (self._keys[at] == keys).all(), "unsound rule"
         return Derivation(rule, matches, self._order[at])
 

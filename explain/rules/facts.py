@@ -57,8 +57,7 @@ def evidence_facts(
 
 
 def _named(coding: Coding, facts: Ids) -> dict[str, np.ndarray]:
-    names = np.array(list(coding.names(facts)), object).reshape(-1, 3)
-    return dict(zip("SPO", names.T, strict=True))
+    return dict(zip("SPO", coding.columns(facts), strict=True))
 
 
 def _column(names: list[str], numbers: Ids) -> pd.Categorical:

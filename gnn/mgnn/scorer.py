@@ -215,7 +215,7 @@ class MGNNScorer(Scorer):
             yield batch.start + anchor, entity, blocks
 
     def _batches(self, work: np.ndarray) -> Iterator[slice]:
-        groups = np.cumsum(work) // self.batch
+        groups = np.cumsum(work) // max(self.batch, self.graph.size // 4)  # each clears its marks
         bounds = [*np.flatnonzero(np.diff(groups, prepend=-1)), len(work)]
         return (slice(first, last) for first, last in pairwise(bounds))
 
@@ -234,7 +234,7 @@ class MGNNScorer(Scorer):
     def _walks(self) -> list[Ids]:
         """For each r below the depth, the number of walks of at most r steps from each entity."""
         links = self.context.links
-        walks = [np.ones(len(links), np.int64)]
+        walks: list[Ids] = [np.ones(len(links), np.int64)]
         for _ in range(self.network.shape.depth - 1):
             longer = np.diff(offsets(walks[-1][links.source])[links.starts])
             walks.append(np.minimum(1 + longer, len(links.source)))

@@ -1,5 +1,6 @@
 """The pairs of the anchored encoding whose outputs can reach a cutoff, found without the rest."""
 
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -22,7 +23,7 @@ FAN_LIMITS = (0.1, 1.0, 10.0, 100.0)  # tried in turn, and then none
 WORTH = 0.4  # a message that may add x to a logit goes along exp(WORTH * x) times as many edges
 
 _FOUND = 200_000  # rows in a batch, unless one anchor has more
-_ANCHORS = 1024  # in a batch, so that Ctrl-C is soon noticed
+_ANCHORS, _SECONDS = 256, 1  # in a call and for a batch, so that Ctrl-C is soon noticed
 _CELLS = 500_000
 
 
@@ -39,8 +40,8 @@ class Search:
 
         states = looks.of(context.vertices.values)
         best_end = np.stack([_best(states[members], end) for members in looks.members])
-        parts = _array(readout.bias)[outputs], start.T, end, pair.transpose(1, 2, 0), pair.max(0)
-        self.readout = sweep.Outputs(states, *map(np.ascontiguousarray, parts), best_end)
+        parts = states, _array(readout.bias)[outputs], start.T, end, pair.transpose(1, 2, 0)
+        self.readout = sweep.Outputs(*map(np.ascontiguousarray, (*parts, pair.max(0), best_end)))
 
         vertices = np.zeros((len(summary.firsts), 3), np.int32)
         vertices[:, sweep.FIRST_FAN] = summary.firsts
@@ -85,9 +86,14 @@ class Search:
         table, room, anchors = sweep.Table.of(self.wiring), _FOUND, anchors.astype(np.int64)
         given = self.wiring, table, self.readout, cutoff / OUTPUT_UNIT, self.limits, self.credit
         while len(anchors):
-            found = np.empty((room, 5), np.int32)
-            done, count = sweep.search(*given, anchors[:_ANCHORS], found)
-            anchors, room = anchors[done:], room if done else 4 * room
+            found, count, end = np.empty((room, 5), np.int32), 0, time.perf_counter() + _SECONDS
+            while len(anchors) and time.perf_counter() < end:
+                some = anchors[:_ANCHORS]
+                done, more = sweep.search(*given, some, found[count:])
+                anchors, count = anchors[done:], count + more
+                if done < len(some):
+                    room *= 1 if count else 4
+                    break
             yield found[:count]
 
 

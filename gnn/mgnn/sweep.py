@@ -5,7 +5,7 @@ their colour, and one row for each sort stands for all entities that have no row
 its states are upper bounds. When it holds back nothing they are exact, as ``layer`` explains.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,9 @@ Array = np.ndarray
 FIRST_FAN, LOOK, SORT = range(3)  # the columns of Wiring.vertices
 NO_LIMIT = 2.0**31
 
-_ZERO, _UNIT = np.float32(0), np.float32(UNIT)
-_MAX_MESSAGE, _MAX_STATE = np.float32(MAX_MESSAGE), np.float32(MAX_STATE)
+# Plain numbers would turn the sums into float64.
+_ZERO: Any = np.float32(0)
+_UNIT, _MAX_MESSAGE, _MAX_STATE = np.array([UNIT, MAX_MESSAGE, MAX_STATE], np.float32)
 
 _kernel = kernel(fastmath=True, nogil=True)
 
@@ -240,7 +241,7 @@ def read_out(
         for q in range(size if looks[look, k] else 0):
             start[q] += looks[look, k] * outputs.start[k, q]
     for sort in range(sorts):
-        best = np.float32(-1e9)
+        best = start[0] + best_end[sort, 0]
         for q in range(size):
             best = max(best, start[q] + best_end[sort, q])
         lack[sort] = max(least - best, 1e-9)

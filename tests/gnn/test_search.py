@@ -8,7 +8,7 @@ import torch
 from kg2rules.encoders.anchored import cone
 from kg2rules.encoders.coloured import entity_edges
 from kg2rules.encoders.summary import Summary
-from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary, best_of_each
+from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary, best_of_each, places
 from kg2rules.gnn import answers
 from kg2rules.gnn.answers import new_facts
 from kg2rules.gnn.calibration import OUTPUT_UNIT
@@ -228,6 +228,12 @@ def test_the_top_answers_are_the_first_of_all(ends, cells, monkeypatch):
         assert_equal(answers.answers(*question, top=top), (facts[:top], outputs[:top]))
     high = outputs >= outputs[len(outputs) // 2]
     assert_equal(answers.answers(*question, outputs[high][-1]), (facts[high], outputs[high]))
+
+
+def test_places_in_a_large_array_are_those_of_a_plain_search():
+    rng = np.random.default_rng(0)
+    keys, asked = np.sort(rng.integers(10**6, size=200_000)), rng.integers(-9, 10**6 + 9, size=999)
+    assert (places(keys, asked) == np.searchsorted(keys, asked)).all()
 
 
 def test_ranks_come_in_the_order_of_the_facts():
