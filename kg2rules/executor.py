@@ -98,7 +98,7 @@ def executor_for(scheduler: str | None) -> Iterator[Executor]:
         from distributed.client import ClosedClientError, FutureCancelledError
         from distributed.comm import CommClosedError
     except ImportError as error:
-        raise InputError("A scheduler needs dask: pip install 'kg2rules[cluster]'.") from error
+        raise InputError("A scheduler needs dask: pip install distributed.") from error
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

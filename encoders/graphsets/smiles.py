@@ -31,7 +31,7 @@ def read_molecules(table: Table, labelling: Labelling) -> GraphSet:
     try:
         from rdkit import Chem, rdBase
     except ImportError:
-        raise InputError("Reading SMILES needs RDKit: pip install 'kg2rules[chem]'.") from None
+        raise InputError("Reading SMILES needs RDKit: pip install rdkit.") from None
     assert table.header
     header, rows = table.header[1], list(table.rows)
     columns = {
