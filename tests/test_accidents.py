@@ -150,12 +150,15 @@ def test_ctrl_c_waits_until_all_files_have_moved(monkeypatch):
     ("stop", "line"), [(signal.SIGINT, "Interrupted.\n"), (signal.SIGTERM, "Terminated.\n")]
 )
 def test_a_signal_during_training(stop, line, earlier):
-    command = [*KG2RULES, "run", "graph.tsv", "-o", "out", "--steps", "1000000"]
+    talkative = "import kg2rules.gnn.mgnn.trainer as t; t._REPORT_SECONDS = 0.2"
+    code = f"{talkative}; from kg2rules.cli.app import main; main()"
+    command = [sys.executable, "-c", code, "run", "graph.tsv", "-o", "out", "--steps", "1000000"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        next(said for said in process.stderr if "will be replaced" in said)
-        process.send_signal(stop)
         try:
-            assert (process.wait(120), process.stderr.read()) == (128 + stop, line)
+            next(said for said in process.stderr if said.startswith("Training"))
+            process.send_signal(stop)
+            assert process.wait(120) == 128 + stop
+            assert [said for said in process.stderr if not said.startswith("Training")] == [line]
         finally:
             process.kill()
     assert contents() == earlier
