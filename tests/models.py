@@ -55,10 +55,12 @@ def random_model(seed, encoding="anchored", width=3, rounds=1, depth=2, density=
     for p in range(VOCABULARY.heads):
         for side in range(1 + (p < relations)):
             seen = logits[facts[:, 1] == p, side]
-            if len(seen := seen[seen.isfinite()]):
+            if len(seen := seen[seen.isfinite()].unique()):
                 readout = network.relation_readout if p < relations else network.class_readout
-                level = seen.quantile(rng.uniform(0.5, 1), interpolation="lower")
-                readout.bias[2 * p + side if p < relations else p - relations] -= level + 1 / 64
+                level = seen[rng.integers(len(seen) // 2, len(seen))] + (len(seen) == 1) / 8
+                readout.bias[2 * p + side if p < relations else p - relations] -= (
+                    level * 64
+                ).floor() / 64
     for readout in network.relation_readout, network.class_readout:
         readout.muted[:] = torch.from_numpy(rng.random(len(readout.muted)) < 0.3)
     network.project()

@@ -1,6 +1,6 @@
 """The integer network as a circuit of single channels, without a graph."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -35,6 +35,9 @@ class Input(NamedTuple):
 class Sum:
     """(bias + the weighted inputs) // divisor, clipped to [0, cap]."""
 
+    low: int
+    high: int
+
     def __init__(self, terms: list[tuple[int, Input]], bias: int, divisor: int, cap: int) -> None:
         self.divisor, self.cap = divisor, cap
         self.rest = bias + sum(weight * source.low for weight, source in terms)
@@ -62,7 +65,7 @@ class Product:
 
 
 Node = Sum | Product
-_ONE = Sum([], UNIT, 1, UNIT)
+_ONE, _NEVER = Sum([], UNIT, 1, UNIT), Sum([], 0, 1, 1)
 _Sender = Callable[[int, int], Input | None]  # from a colour and a channel
 
 
@@ -80,22 +83,26 @@ class Circuit:
 
         So the fact is not in the graph, and its ends differ unless the relation may be reflexive.
         """
-        last, apart = self.network.shape.rounds, not self.model.allowed[output // 2, 1]
+        readout, last = self.network.relation_readout, self.network.shape.rounds
+        if readout.ceilings[output] < self.cutoff:
+            return _NEVER
         inputs = [*map(Input, self._vertices(last, self.paired))]
         if not self.paired:
-            depths = range(1, self.network.shape.depth + 1)
-            blocks = self._vertices(last, False), *(self._pairs(n, apart, output) for n in depths)
-            inputs += [Input(node, turned) for block in blocks for node in block]
-        return self._output(self.network.relation_readout, output, inputs)
+            inputs += [Input(node, turned) for node in self._vertices(last, False)]
+            states = self._pairs(0) if self.model.allowed[output // 2, 1] else []
+            for level in range(1, self.network.shape.depth + 1):
+                states = self._step(level, states, output if level == 1 else -1)
+                inputs += [Input(node, turned) for node in states]
+        return self._output(readout, output, inputs)
 
     def member(self, output: int) -> Sum:
         """A class's output at the entity FIRST."""
+        if self.network.class_readout.ceilings[output] < self.cutoff:
+            return _NEVER
         inputs = [*map(Input, self._vertices(self.network.shape.rounds, False))]
         return self._output(self.network.class_readout, output, inputs)
 
     def _output(self, readout: Readout, output: int, inputs: list[Input]) -> Sum:
-        if readout.ceilings[output] < self.cutoff:
-            return Sum([], 0, 1, 1)
         terms = list(zip(integers(readout.weight[output]).tolist(), inputs, strict=True))
         return Sum(terms, int(integers(readout.bias)[output]) * UNIT - self.cutoff + 1, 1, 1)
 
@@ -132,31 +139,24 @@ class Circuit:
         between = partial(having, labels=[2 * colour + 1], place=trees.BETWEEN)
         return Input(_ONE, between if pair else self._view(relations + colour), False)
 
-    def _pair_layer(self, level: int, apart: bool, absent: int) -> list[Product]:
-        """The channels of (anchor, b), as bodies about b.
+    def _pair_layer(self, level: int) -> Sequence[Node]:
+        """The channels of (anchor, b), as bodies about b."""
+        if level:
+            return self._step(level, self._pairs(level - 1))
+        marked = Input(_ONE, partial(having, labels=[trees.ANCHOR]), False)
+        return [Sum([(1, marked)], 0, 1, TOP)] * self.width
 
-        ``apart``: b is not the anchor. No edge from the anchor to b has the colour ``absent``.
-        """
-        if level == 1:
-            start = Sum(
-                [(1, Input(_ONE, partial(having, labels=[trees.ANCHOR]), False))], 0, 1, TOP
-            )
-            senders: list = [start] * self.width
-            own = [] if apart else senders
-        else:
-            senders, own = self._pairs(level - 1, False, -1), self._pairs(level - 1, apart, absent)
-        states = _layer(
-            self.network.steps[level - 1],
-            [*map(Input, own)],
-            self._neighbours(senders, absent if level == 1 else -1),
-        )
+    def _step(self, level: int, own: Sequence[Node], absent: int = -1) -> list[Product]:
+        """A pair layer, where no message comes along the colour ``absent``."""
+        senders = self._neighbours(self._pairs(level - 1), absent)
+        states = _layer(self.network.steps[level - 1], [*map(Input, own)], senders)
         return [*map(Product, states, self._scales(level))]
 
     def _scale_layer(self, level: int) -> list[Sum]:
         entity = [*map(Input, self._vertices(self.network.shape.rounds, False))]
         return _layer(self.network.scales[level - 1], entity, lambda *_: None)
 
-    def _neighbours(self, states: list, absent: int = -1) -> _Sender:
+    def _neighbours(self, states: Sequence[Node], absent: int = -1) -> _Sender:
         return lambda c, k: None if c == absent else Input(states[k], self._view(c), False)
 
     def _view(self, colour: int) -> Callable[[Tree], Tree]:

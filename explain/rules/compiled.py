@@ -21,6 +21,7 @@ CLAIM = (
     "Compiled: Datalog with aggregates, equal to the model on every graph.\n"
     f"Weights and states count in 1/{UNIT}. K and J are channels, and C is a colour."
 )
+_CHANNELS_A_FACT = 10  # measured in clingo; most channels of most messages are 0
 _TOP, _MESSAGE, _ONE = MAX_STATE * UNIT, MAX_MESSAGE * UNIT**2, UNIT**2
 
 # In each template, {n} names the layer and {v} is a vertex.
@@ -92,14 +93,15 @@ def compiled(language: Language, threshold: float) -> Program:
 
 
 def compiled_work(model: MGNN, graph: Graph) -> int:
-    """Roughly how many atoms an engine derives: some for each channel of each message."""
+    """About how many facts an engine could read in the time that it needs for the program."""
     shape, (s, _, o) = model.network.shape, graph.edges.T
     size, sources, targets = len(graph.entities), np.r_[s, o], np.r_[o, s]
-    messages, walks = (size + len(sources)) * (shape.rounds + 1.0), np.ones(size)
+    messages = (size + len(sources)) * (shape.rounds + 1.0)
+    walks: np.ndarray = np.ones(size)
     for _ in range(shape.depth):
         walks = 1 + np.bincount(targets, np.minimum(walks, size)[sources], size)
         messages += walks.sum()
-    return int(messages * shape.width + size * model.vocabulary.heads)
+    return int(messages * shape.width + size * model.vocabulary.heads) // _CHANNELS_A_FACT + 1
 
 
 class _Compiler:
@@ -180,7 +182,7 @@ class _Compiler:
 
     def _needed(self, kind: str) -> np.ndarray:
         """State what each output's sum must reach, and return its weights by block and channel."""
-        predicted, relations = self.language.model.allowed.any(1), self.network.relations
+        predicted, relations = self.language.model.allowed.max(1), self.network.relations
         readout = self.network.class_readout if kind == "class" else self.network.relation_readout
         used = predicted[relations:] if kind == "class" else predicted[:relations].repeat(2)
         used = used & (readout.ceilings >= self.cutoff)

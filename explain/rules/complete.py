@@ -18,7 +18,7 @@ from kg2rules.gnn.mgnn.model import MGNN
 
 _LOG = logging.getLogger(__name__)
 ROOMS = (300, 3_000, 20_000, 100_000)  # bodies in a front; easy predicates finish first
-_FALLBACK_ATOMS = 3
+_FALLBACK_ATOMS, _FALLBACK_RULES = 3, 20_000
 _BATCH = 256
 
 
@@ -37,13 +37,16 @@ def complete_rules(model: MGNN, cutoff: int, budget: Budget) -> Complete:
         for room in ROOMS:
             fronts.room = room
             for predicate in list(left):
+                fronts.budget.spend()
                 with suppress(TooMany):
                     rules += _rules_of(predicate, circuit, fronts)
                     left.remove(predicate)
             if left:
                 _LOG.info("%d rules; %d predicates need a wider search.", len(rules), len(left))
     if left:
-        short = short_rules(model, cutoff, _FALLBACK_ATOMS, budget, heads=left).rules
+        short = short_rules(
+            model, cutoff, _FALLBACK_ATOMS, budget, None, left, _FALLBACK_RULES
+        ).rules
         rules += most_general(model.vocabulary, _minimal(model, short, cutoff, Budget()))
     return Complete(sorted(rules, key=lambda rule: (len(rule.body), rule)), left)
 

@@ -9,6 +9,7 @@ front is finite, so the search ends.
 from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import or_
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Fronts:
 
     def __init__(self, budget: Budget, room: int) -> None:
         self.budget, self.room, self._implication = budget, room, Implication()
-        self._known: dict[Node, list[tuple[int, int, Front]]] = {}
+        self._known = WeakKeyDictionary[Node, list[tuple[int, int, Front]]]()
 
     def of(self, node: Node, low: int, high: int) -> Front:
         """The node's front. Raises TooMany or OutOfBudget."""

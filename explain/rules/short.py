@@ -43,6 +43,7 @@ def short_rules(
     budget: Budget,
     graph: CodedGraph | None = None,
     heads: Sequence[int] | None = None,
+    room: int = MAX_RULES,
 ) -> Short:
     """Shortest first, while the budget lasts. With a graph, most that cannot fire are skipped."""
     search = _Search(model, cutoff, budget, graph, heads)
@@ -55,7 +56,7 @@ def short_rules(
             for pattern in filter(search.can_fire, level):
                 for found in search.rules(pattern):
                     rules += (rule for rule in found if rule.head not in rule.body)
-                    if len(rules) > MAX_RULES:
+                    if len(rules) > room:
                         raise OutOfBudget
             atoms += 1
             if 1 < atoms < most:
@@ -84,7 +85,11 @@ class _Search:
             model.network.relation_readout.ceilings.reshape(-1, 2).max(1),
             model.network.class_readout.ceilings,
         ]
-        wanted = [p for p in heads or range(len(ceilings)) if p >= first and ceilings[p] >= cutoff]
+        wanted = [
+            p
+            for p in (range(len(ceilings)) if heads is None else heads)
+            if p >= first and ceilings[p] >= cutoff
+        ]
         between = [p for p in wanted if p < relations and model.allowed[p, 0]]
         self.heads = {
             1: [(0, p, 0) for p in sorted(wanted) if model.allowed[p, 1]],

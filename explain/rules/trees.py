@@ -24,7 +24,7 @@ class Condition(NamedTuple):
 
     place: int
     labels: frozenset[int]
-    branch: "Tree | None" = None
+    branch: "Tree | int" = 0  # not None, whose hash would order sets differently in each run
 
 
 Tree = frozenset[Condition]
@@ -70,8 +70,8 @@ class Implication:
     def _holds(self, strong: Condition, weak: Condition) -> bool:
         if strong.place != weak.place or not strong.labels >= weak.labels:
             return False
-        if strong.branch is None or weak.branch is None:
-            return strong.branch is weak.branch
+        if isinstance(strong.branch, int) or isinstance(weak.branch, int):
+            return strong.branch == weak.branch
         return all(any(self.holds(a, b) for a in strong.branch) for b in weak.branch)
 
 
@@ -81,7 +81,7 @@ def as_rule(tree: Tree, predicate: int, ends: tuple[int, int], linked: bool) -> 
     fresh = count(2)
 
     def variable(conditions: Iterable[Condition], unless_anchor: int) -> int:
-        anchored = any(c.branch is None and ANCHOR in c.labels for c in conditions)
+        anchored = any(ANCHOR in c.labels for c in conditions)
         return FIRST if anchored else unless_anchor
 
     def join(v: int, colours: Iterable[int], u: int) -> None:
@@ -90,7 +90,7 @@ def as_rule(tree: Tree, predicate: int, ends: tuple[int, int], linked: bool) -> 
 
     def state(v: int, conditions: Iterable[Condition]) -> None:
         for _, labels, branch in conditions:
-            if branch is not None:
+            if not isinstance(branch, int):
                 join(v, labels, u := variable(branch, next(fresh)))
                 state(u, branch)
             elif ANCHOR not in labels:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from kg2rules.errors import LimitError
 from kg2rules.explain.rules.bodies import CodedRule, rule_outputs
 from kg2rules.explain.rules.matching import Matcher
 from kg2rules.explain.rules.program import ENTITY, LINK
-from kg2rules.explain.rules.unfolding import OutsideLanguage, Unfolder
+from kg2rules.explain.rules.unfolding import MAX_STEPS, OutsideLanguage, Unfolder
 from kg2rules.gnn.calibration import UNREACHABLE
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.predictor import Scorer
@@ -49,8 +50,11 @@ class Claim:
         return self.output is not None and all(case.exact for case in self.cases)
 
 
-def judge(model: MGNN, unfolder: Unfolder) -> list[Claim]:
-    """Run the model on the body of each rule."""
+def judge(model: MGNN, unfolder: Unfolder, cutoff: int) -> list[Claim]:
+    """Run the model on the body of each rule.
+
+    A bare link gives a lower bound. Where that falls short, each relation is tried in its place.
+    """
     claims = [_claim(model, unfolder, rule) for rule in unfolder.claims()]
     asked = [
         (claim, rule)
@@ -59,10 +63,26 @@ def judge(model: MGNN, unfolder: Unfolder) -> list[Claim]:
         if rule.head[1] != _UNKNOWN and rule.head not in rule.body
     ]
     outputs = rule_outputs(model, [rule for _, rule in asked]).tolist()
-    for (claim, _), output in zip(asked, outputs, strict=True):
+    for (claim, rule), output in zip(asked, outputs, strict=True):
+        if output < cutoff and (readings := _readings(rule, len(model.vocabulary.relations))):
+            output = int(rule_outputs(model, readings).min())
         assert claim.output is not None
         claim.output = min(claim.output, output)
     return claims
+
+
+def _readings(rule: CodedRule, relations: int) -> list[CodedRule]:
+    """The rule with a relation and a direction for each link; none if they are too many."""
+    links = sum(p == LINKED for _, p, _ in rule.body)
+    if not links or (2 * relations) ** links > MAX_STEPS:
+        return []
+    choices = [
+        [(a, r, b) for r in range(relations) for a, b in ((s, o), (o, s))]
+        if p == LINKED
+        else [(s, p, o)]
+        for s, p, o in rule.body
+    ]
+    return [CodedRule(rule.head, body) for body in product(*choices) if rule.head not in body]
 
 
 def _claim(model: MGNN, unfolder: Unfolder, rule: Rule) -> Claim:

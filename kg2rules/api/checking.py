@@ -125,7 +125,7 @@ def check(
     validate(full.rules, {TRIPLE: 3, LITERAL: 3})
     unfolder = Unfolder(language, full)
     with using_threads(threads):
-        claims = judge(loaded, unfolder)
+        claims = judge(loaded, unfolder, cutoff)
         if coding is None:
             return Check(threshold, Records(_checked(loaded, c, cutoff, None) for c in claims))
         if predicted is None:
@@ -165,15 +165,21 @@ def _check_compiled(
             )
         return Check(threshold, Records(), compiled=True)
     graph, facts = coding.graph, new_facts(model.on(coding.graph), cutoff)[0]
+    work = compiled_work(model, graph)
 
     def sample(share: float) -> samples.Sample:
         if share == 1:
             return samples.whole(coding, facts)
-        part = samples.neighbourhood(graph, facts[:, 0], max(2, int(share * len(graph.entities))))
+        size, part = 4, samples.neighbourhood(graph, facts[:, 0], 4)
+        while (size := size * 3 // 2) < len(graph.entities):
+            larger = samples.neighbourhood(graph, facts[:, 0], size)
+            if compiled_work(model, larger) > share * work:
+                break
+            part = larger
         found = samples.whole(Coding(model.vocabulary, part), new_facts(model.on(part), cutoff)[0])
         return found._replace(entities=len(part.entities))
 
-    runs = _compared(program, [engine], sample, compiled_work(model, graph), limits)
+    runs = _compared(program, [engine], sample, work, limits)
     return Check(threshold, Records(), len(facts), *runs, compiled=True)
 
 

@@ -59,7 +59,7 @@ def extract(
         return RuleSet(program, Records(), claim=compiler.CLAIM)
     coding = None if graph is None else read_for(loaded, graph)
     with using_threads(threads), executor_for(scheduler) as executor:
-        coded, facts = None, np.empty((0, 3), np.int32)
+        coded = None
         if coding:
             scorer = loaded.on(coding.graph)
             coded, facts = scorer.graph, new_facts(scorer, cutoff, executor=executor)[0]

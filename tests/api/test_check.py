@@ -116,6 +116,15 @@ def test_notes_say_what_is_wrong(verdicts, text, note):
     assert note in rule.note
 
 
+def test_a_link_is_sound_if_every_relation_in_its_place_is(tmp_path):
+    model, path = chain_model(), tmp_path / "rules.lp"
+    path.write_text("p(X,Y) :- linked(X,A), q(A,Y), X != Y.")
+    model.network.steps[0].gate[:3] = 1
+    assert not check(model, path).passed
+    model.network.steps[0].gate[:] = 1
+    assert check(model, path).passed
+
+
 def test_the_threshold_is_the_given_one_or_the_files_or_the_models(verdicts):
     low = extract(chain_model(), GRAPH, threshold=0.2).text
     assert verdicts(low, GRAPH).passed and verdicts(low).threshold == 0.2
@@ -148,7 +157,7 @@ def test_a_compiled_program_is_compared_on_the_graph(tmp_path, monkeypatch):
     extract(model, compiled=True).save(path)
     assert check(model, path).passed and check(model, path, GRAPH).passed
     with monkeypatch.context() as patch:
-        patch.setitem(comparison.RATES, "clingo", 1)
+        patch.setitem(comparison.RATES, "clingo", 0.05)
         assert check(model, path, GRAPH).engines[0].sample < len(GRAPH.entities)
     program = parse_program(path.read_text())
     kept = tuple(rule for rule in program.rules if rule.head.predicate != "gate_pair_2")

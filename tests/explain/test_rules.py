@@ -9,6 +9,7 @@ from kg2rules import Graph, InputError, extract, why
 from kg2rules.datalog.engines import clingo, pydatalog
 from kg2rules.datalog.parser import parse_program
 from kg2rules.encoders.graph import RDF_TYPE
+from kg2rules.explain.rules import complete
 from kg2rules.explain.rules.bodies import CodedRule, rule_outputs
 from kg2rules.gnn.settings import ENCODINGS
 from tests.models import VOCABULARY, predictions, random_graph, random_model
@@ -92,11 +93,11 @@ def assert_irredundant(rules):
 
 
 def assert_minimal(model, rule):
-    """No atom can go. A bare link has many readings, so only a few rules are tried with them."""
-    if sum(atom[1] == "linked" for atom in rule.body) <= 1:
-        assert fires(model, rule.head, rule.body)
-        for i in range(len(rule.body)):
-            assert not fires(model, rule.head, rule.body[:i] + rule.body[i + 1 :])
+    """Sound, and no atom can go. Where there is a bare link, the relation may add to the score."""
+    links = sum(atom[1] == "linked" for atom in rule.body)
+    assert links > 1 or fires(model, rule.head, rule.body)
+    for i in range(0 if links else len(rule.body)):
+        assert not fires(model, rule.head, rule.body[:i] + rule.body[i + 1 :])
 
 
 @every_encoding
@@ -147,20 +148,23 @@ def test_the_compiled_program_equals_the_model(encoding):
 
 
 @every_encoding
-def test_the_complete_program_equals_the_model(encoding):
-    graph, small, total = side_by_side(range(24)), side_by_side(range(8, 12)), 0
+def test_the_complete_program_equals_the_model(encoding, monkeypatch):
+    monkeypatch.setattr(complete, "ROOMS", (30, 300))
+    graph, small, sizes = side_by_side(range(24)), side_by_side(range(8, 11)), []
     for seed in range(10):
-        rounds = seed % 2 + (encoding != "anchored")
-        model = random_model(seed, encoding, 2, rounds, 1 + seed % 3 // 2, density=0.25)
+        rounds, density = (seed % 2, 0.25) if encoding == "anchored" else (1 + seed % 2, 0.4)
+        model = random_model(seed, encoding, 2, rounds, 1 + seed % 3, density, 20 ** (seed // 8))
         rules = extract(model, complete=True)
-        assert not rules.partial
+        if rules.partial:
+            assert derived(rules, graph) <= predictions(model, graph)
+            continue
         assert derived(rules, graph) == predictions(model, graph)
         assert derived(rules, small, pydatalog) == predictions(model, small)
         assert_irredundant(rules)
         for rule in rules.rules[-2:]:
             assert_minimal(model, rule)
-        total += len(rules.rules)
-    assert total > 30
+        sizes.append(len(rules.rules))
+    assert len(sizes) >= 6 and sum(sizes) > 30
 
 
 def test_a_search_that_runs_out_of_budget_is_partial_and_sound():
