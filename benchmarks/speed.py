@@ -19,7 +19,8 @@ from kg2rules.encoders.vocabulary import Vocabulary
 from kg2rules.gnn.mgnn import kernels, layer
 from kg2rules.gnn.mgnn.network import Network, Shape
 from kg2rules.gnn.mgnn.objective import Objective
-from kg2rules.gnn.mgnn.trainer import descend, initialise
+from kg2rules.gnn.mgnn.trainer import descend
+from kg2rules.gnn.mgnn.wiring import initialise
 from kg2rules.gnn.task import Task
 from kg2rules.gnn.threads import using_threads
 
