@@ -39,6 +39,11 @@ class Task:
         allowed[p[s == o], 1] = True
         return allowed
 
+    @cached_property
+    def degrees(self) -> Ids:
+        """(entities,) how often each is an end of a fact."""
+        return np.bincount(self.graph.facts[:, ::2].ravel(), minlength=self.graph.size)
+
     @classmethod
     def of(
         cls,
@@ -98,7 +103,7 @@ class Task:
         """
         s, o = self.graph.facts[:, ::2].T
         size, rng = self.graph.size, np.random.default_rng(seed)
-        is_hub = np.bincount(np.r_[s, o], minlength=size) > _HUB_DEGREE
+        is_hub = self.degrees > _HUB_DEGREE
         turn = rng.permutation(size).astype(float)
         if self.validation.negatives is not None:  # some of the user's own must be in the part
             turn[np.r_[self.validation.facts[:300, ::2], self.validation.negatives[:300, ::2]]] = 0

@@ -15,6 +15,7 @@ from kg2rules.gnn.calibration import OUTPUT_UNIT
 from kg2rules.gnn.mgnn.layer import CEILING, MAX_WEIGHT
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network
+from kg2rules.gnn.mgnn.objective import MAX_DEGREE
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
 from kg2rules.gnn.task import Task
 from kg2rules.gnn.validation import hold_out, searched_anchors
@@ -102,7 +103,8 @@ class Lessons:
 
     def _strays(self, model: MGNN, task: Task) -> np.ndarray:
         """(outputs, levels) about how many false strays reach each level."""
-        anchors, scorer = searched_anchors(task.graph), model.on_coded(task.graph)
+        hubs = np.flatnonzero(task.degrees > MAX_DEGREE)  # which training saw only in part
+        anchors, scorer = np.union1d(searched_anchors(task.graph), hubs), model.on_coded(task.graph)
         counts = np.zeros((2 * task.vocabulary.heads, len(_LEVELS)))
         for facts, side, outputs in scorer.sides_reaching(int(_LEVELS[0] * OUTPUT_UNIT), anchors):
             stray = ~task.known.holds(facts) & ~self.derived.holds(facts)

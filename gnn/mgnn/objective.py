@@ -15,6 +15,7 @@ from kg2rules.gnn.mgnn.network import Context, Network, directed, features
 from kg2rules.gnn.task import Task
 
 BATCH = 32  # relation facts a step, each asked from both ends
+MAX_DEGREE = 2000  # a step sees about so many facts of a larger hub
 _CANDIDATES = 48
 _MAX_REPEATS = 6
 _EXTRA_ANCHORS = 12
@@ -53,6 +54,8 @@ class Objective:
         self.links, self.members = _asked(task, np.flatnonzero(~unary)), np.flatnonzero(unary)
         self.outputs = np.flatnonzero(task.allowed[: network.relations, 0].repeat(2))
         self.classes = np.flatnonzero(task.allowed[network.relations :, 1])
+        chances = MAX_DEGREE / task.degrees[task.graph.facts[:, ::2]].max(1)
+        self._at_hubs, self._chances = np.flatnonzero(chances < 1), chances[chances < 1]
         anchors, outputs, _ = _queries(task.positives[~unary])
         self._answered = np.sort(anchors * 2 * network.relations + outputs)
 
@@ -71,6 +74,8 @@ class Objective:
             self._batch(self.members, 4 * BATCH, step),
         )
         keep = np.ones(len(task.graph.facts) + 1, bool)  # the last stands for row -1
+        if len(self._at_hubs):
+            keep[self._at_hubs] = rng.random(len(self._at_hubs)) < self._chances
         keep[task.rows[np.r_[links, members]]] = False
         context = self.network.context(self.graph.keeping(keep))
         parts = [(self._relation_loss, links), (self._class_loss, members)]
@@ -192,8 +197,7 @@ def _asked(task: Task, links: Ids) -> Ids:
     """
     if not len(links):
         return links
-    degrees = np.bincount(task.graph.facts[:, ::2].ravel(), minlength=task.graph.size)
-    lone = (degrees[task.positives[links, ::2]].min(1) == 1) & (task.rows[links] >= 0)
+    lone = (task.degrees[task.positives[links, ::2]].min(1) == 1) & (task.rows[links] >= 0)
     links = links if lone.mean() > 0.5 else links[~lone]
     counts = np.bincount(task.positives[links, 1])[task.positives[links, 1]]
     return np.repeat(

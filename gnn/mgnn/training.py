@@ -13,6 +13,7 @@ from torch import Tensor
 
 from kg2rules.encoders.coloured import entity_edges
 from kg2rules.gnn.calibration import OUTPUT_UNIT
+from kg2rules.gnn.mgnn.labels import is_labelling, label_penalty, wire_labels
 from kg2rules.gnn.mgnn.layer import UNIT
 from kg2rules.gnn.mgnn.lessons import CUTOFF, Lessons
 from kg2rules.gnn.mgnn.model import MGNN
@@ -48,11 +49,15 @@ def train_mgnn(
     network = Network(_shape(task, settings, lessons), task.vocabulary)
     objective = Objective(network, task, settings.seed, lessons.derived if lessons else None)
     initialise(network, objective.colours, settings.seed)
+    labelling = is_labelling(network, task.allowed)
+    if labelling:
+        wire_labels(network, task.allowed)
     wire(network, lessons.rules if lessons else [])
     network.to(settings.device)
 
     def loss(step: int) -> Tensor:
-        return objective(step) + (lessons.loss(network, task.allowed) if lessons else 0)
+        shortfall = lessons.loss(network, task.allowed) if lessons else 0
+        return objective(step) + shortfall + (label_penalty(network) if labelling else 0)
 
     steps = settings.steps or int(np.clip(_PASSES * len(task.positives) // BATCH, *_STEPS))
     saved = Checkpoint(checkpoint, _key(task, settings)) if checkpoint else None
