@@ -82,5 +82,5 @@ def extract(
     if found.covered is not None and (complete or max_atoms is not None):
         note(f"They derive {int(1000 * found.covered) / 10:g}% of the predictions on the graph.")
     if found.partial:
-        note(f"{found.claim}\nRaise --time-limit, or use --compiled, which is never partial.")
+        note(f"{found.claim}\nA longer --time-limit may help. --compiled is never partial.")
         raise typer.Exit(1)
