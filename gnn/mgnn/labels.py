@@ -6,7 +6,7 @@ random weights does not find that, and fits the few labelled entities by their o
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from kg2rules.gnn.mgnn.network import Network
 
@@ -39,6 +39,6 @@ def wire_labels(network: Network, allowed: np.ndarray) -> None:
 
 def label_penalty(network: Network) -> Tensor:
     """The L1 penalty on every weight that a class depends on."""
-    parts = network.features, network.rounds, network.class_readout
+    parts: list[nn.Module] = [network.features, *network.rounds, network.class_readout]
     sums = [v.sum() for part in parts for n, v in part.named_parameters() if not n.endswith("bias")]
     return _SPARSITY * torch.stack(sums).sum()
