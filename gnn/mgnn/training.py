@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -31,6 +32,7 @@ MAX_FACTS = 300_000  # of a larger graph, training sees a part
 _PASSES, _STEPS = 7, (400, 2000)  # over the facts, within these bounds
 _MAX_DEPTH = 6
 _MAX_BALL = 1500  # entities around an anchor from which a fourth or later layer may start
+_BALL_A_SECOND = 10  # and a third or later one, for each second of a time limit
 _PRUNING_LOSS = (0.001, 0.3, 0)  # of validation MRR, of the mean true logit, and of lessons
 _PRUNING_FACTS = 500
 
@@ -44,9 +46,8 @@ def train_mgnn(
     if len(task.graph.facts) > MAX_FACTS:
         task = task.part(MAX_FACTS, settings.seed)
         _LOG.info("Training on a part of the graph with %s facts.", f"{len(task.graph.facts):,}")
-    taught = settings.encoding == "anchored"
-    lessons = teacher(task, settings.layers or _MAX_DEPTH) if taught else None
-    network = Network(_shape(task, settings, lessons), task.vocabulary)
+    shape, lessons = _plan(task, settings, teacher)
+    network = Network(shape, task.vocabulary)
     objective = Objective(network, task, settings.seed, lessons.derived if lessons else None)
     initialise(network, objective.colours, settings.seed)
     labelling = is_labelling(network, task.allowed)
@@ -74,18 +75,24 @@ def train_mgnn(
     return model
 
 
-def _shape(task: Task, settings: Training, lessons: Lessons | None) -> Shape:
+def _plan(task: Task, settings: Training, teacher: Teacher) -> tuple[Shape, Lessons | None]:
+    """The network's size, and the lessons that fit it."""
     if settings.encoding != "anchored":
-        return Shape(settings.encoding, settings.width or 64, settings.layers or 2)
-    relations = len(task.vocabulary.relations)
+        return Shape(settings.encoding, settings.width or 64, settings.layers or 2), None
+    depth = deepest = settings.layers or 0
+    if not settings.layers:
+        depth, deepest = _depths(task, settings.time_limit or math.inf)
+    lessons, relations = teacher(task, deepest), len(task.vocabulary.relations)
     paths = [len(r.colours) for r in lessons.rules if r.predicate < relations] if lessons else []
-    depth = settings.layers or max([_telling_distance(task), *paths])
     rounds = 2 if task.allowed[relations:].any() else 1
-    return Shape("anchored", settings.width or 32, rounds, depth)
+    return Shape("anchored", settings.width or 32, rounds, max([depth, *paths])), lessons
 
 
-def _telling_distance(task: Task) -> int:
-    """The greatest distance at which validation facts join entities more often than chance."""
+def _depths(task: Task, seconds: float) -> tuple[int, int]:
+    """The depth that validation asks for, and the greatest that can be afforded.
+
+    A layer is of use if validation facts join entities at that distance more often than chance.
+    """
     relations, size = len(task.vocabulary.relations), task.graph.size
     facts = task.validation.facts[task.validation.facts[:, 1] < relations]
     facts = facts[:: len(facts) * size // 5_000_000 + 1]
@@ -96,13 +103,15 @@ def _telling_distance(task: Task) -> int:
     distances = dijkstra(adjacent, indices=facts[:, 0], unweighted=True, limit=_MAX_DEPTH)
     true, depth = distances[np.arange(len(facts)), facts[:, 2]], 2
     for steps in range(3, _MAX_DEPTH + 1):
+        ball = min(seconds * _BALL_A_SECOND, _MAX_BALL if steps > 3 else math.inf)
+        if (distances < steps).sum() > ball * max(len(facts), 1):
+            return depth, steps - 1
         farther = distances[true >= steps]
         expected = ((farther == steps).sum(1) / (farther >= steps).sum(1)).sum()
-        affordable = steps == 3 or (distances < steps).sum() <= _MAX_BALL * len(facts)
-        if not affordable or (true == steps).sum() < (1.2 if steps == 3 else 2) * expected + 5:
+        if (true == steps).sum() < (1.2 if steps == 3 else 2) * expected + 5:
             break
         depth = steps
-    return depth
+    return depth, _MAX_DEPTH
 
 
 def _prune(model: MGNN, task: Task, lessons: Lessons | None) -> None:
