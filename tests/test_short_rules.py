@@ -1,5 +1,7 @@
 """Rules that were planted in a graph come out as planted."""
 
+import random
+
 import pytest
 
 import kg2rules
@@ -35,3 +37,16 @@ def test_planted_rules_come_out_and_complete_a_graph_of_new_entities(first):
     }
     assert predicted >= set(new.held_out)
     assert len(predicted) <= 1.05 * len(new.held_out)
+
+
+def test_a_rule_that_is_no_path_is_still_found():
+    """Counting proposes only paths, so the network must find `both :- one, other` by itself."""
+    rng = random.Random(0)
+    pairs = sorted({tuple(f"e{i}" for i in rng.sample(range(60), 2)) for _ in range(900)})
+    rng.shuffle(pairs)
+    both, one, other = pairs[:200], pairs[:500], pairs[:200] + pairs[500:]
+    graph = [(s, "one", o) for s, o in one] + [(s, "other", o) for s, o in other]
+    graph += [(s, "both", o) for s, o in both[20:]]
+    model = kg2rules.train(graph, kg2rules.Training(steps=200, layers=1))
+    predicted = {(s, o) for s, p, o, _ in kg2rules.predict(model, graph) if p == "both"}
+    assert len(predicted ^ set(both[:20])) <= 4

@@ -78,15 +78,17 @@ class Lessons:
         """Lower each output's bias until it predicts few strays: facts that no lesson derives.
 
         That changes no ranking of entities. An output that keeps no lesson is also muted, since a
-        denser graph would lift its strays again. One whose strays are nearly always right has
-        found a rule of its own, and is left alone.
+        denser graph would lift its strays again. One whose strays are nearly always right, and a
+        third of its facts, has found a rule of its own, and is left alone.
         """
         strays, finds = self._strays(model, task), self._own_finds(model, task)
         sides = model.on_coded(self.graph).sides(self.heads).numpy()
         taught_by, reached = 2 * self.heads[:, 1] + sides.argmax(1), sides.max(1)
         now = np.searchsorted(_LEVELS, _CUTOFF_LOGIT)
         cuts, (shifts, muted) = np.arange(now, len(_LEVELS)), np.zeros((2, len(strays)), np.float32)
-        for output in np.flatnonzero(finds < np.maximum(4 * strays[:, now], _MIN_FINDS)):
+        sizes = np.bincount(task.positives[:, 1], minlength=task.vocabulary.heads).repeat(2)
+        has_own_rule = (finds >= 4 * strays[:, now]) & (finds >= np.maximum(sizes / 3, _MIN_FINDS))
+        for output in np.flatnonzero(~has_own_rule):
             own = taught_by == output
             kept = (reached[own] >= _LEVELS[cuts, None]) @ self.support[own]
             worth = kept - _STRAY_COST * strays[output, cuts]
