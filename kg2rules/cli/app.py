@@ -72,6 +72,8 @@ class _Notes(logging.Handler):
 
 def main() -> None:
     """Exit with 0 when done, 1 when a check found a difference, and 2 on bad input."""
+    # Threads that spin while they wait make training several times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     logger = logging.getLogger("kg2rules")
     logger.handlers = [_Notes()]
     logger.setLevel(logging.INFO)
