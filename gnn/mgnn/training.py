@@ -25,11 +25,13 @@ from kg2rules.gnn.mgnn.trainer import Checkpoint, descend
 from kg2rules.gnn.mgnn.wiring import initialise, wire
 from kg2rules.gnn.settings import Training
 from kg2rules.gnn.task import Task
+from kg2rules.gnn.threads import using_threads
 
 _LOG = logging.getLogger(__name__)
 
 MAX_FACTS = 300_000  # of a larger graph, training sees a part
 _PASSES, _STEPS = 7, (400, 2000)  # over the facts, within these bounds
+_THREADED_FACTS = 30_000  # with fewer, waking threads costs more than they save
 _MAX_DEPTH = 6
 _MAX_BALL = 1500  # entities around an anchor from which a fourth or later layer may start
 _BALL_A_SECOND = 10  # and a third or later one, for each second of a time limit
@@ -62,7 +64,8 @@ def train_mgnn(
 
     steps = settings.steps or int(np.clip(_PASSES * len(task.positives) // BATCH, *_STEPS))
     saved = Checkpoint(checkpoint, _key(task, settings)) if checkpoint else None
-    descend(network, loss, steps, settings.time_limit, saved)
+    with using_threads(1 if len(task.graph.facts) < _THREADED_FACTS else None):
+        descend(network, loss, steps, settings.time_limit, saved)
     model = MGNN(task.vocabulary, network.cpu(), task.allowed, settings=asdict(settings))
     _prune(model, task, lessons)
     cutoff = None
