@@ -1,13 +1,18 @@
-"""The number of compute threads, for the length of a block."""
+"""The number of compute threads, and sharing work among them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
 
 import numba
 import torch
 
 from kg2rules.errors import InputError
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -25,3 +30,11 @@ def using_threads(count: int | None) -> Iterator[None]:
     finally:
         numba.set_num_threads(numba_before)
         torch.set_num_threads(torch_before)
+
+
+def in_threads(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """The function's result for each part. Only kernels that release the GIL gain by this."""
+    if len(parts) < 2 or (threads := numba.get_num_threads()) < 2:
+        return list(map(function, parts))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, parts))

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from kg2rules.explain.rules import trees
 from kg2rules.explain.rules.trees import Tree, beyond, having, of_first, turned
-from kg2rules.gnn.mgnn.layer import MAX_MESSAGE, MAX_STATE, UNIT, Layer, Readout
+from kg2rules.gnn.mgnn.kernels import MAX_MESSAGE, MAX_STATE, UNIT
+from kg2rules.gnn.mgnn.layer import Layer, Readout
 from kg2rules.gnn.mgnn.model import MGNN
 
 TOP = MAX_STATE * UNIT

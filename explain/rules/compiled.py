@@ -14,7 +14,8 @@ from kg2rules.datalog.syntax import Atom, Program, Rule, Variable, rewrite
 from kg2rules.encoders.graph import Graph
 from kg2rules.explain.rules.circuit import integers
 from kg2rules.explain.rules.program import ENTITY, LINK, Language, X, Y, header
-from kg2rules.gnn.mgnn.layer import MAX_MESSAGE, MAX_STATE, UNIT, Layer
+from kg2rules.gnn.mgnn.kernels import MAX_MESSAGE, MAX_STATE, UNIT
+from kg2rules.gnn.mgnn.layer import Layer
 from kg2rules.gnn.mgnn.model import MGNN
 
 CLAIM = (

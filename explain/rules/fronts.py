@@ -16,7 +16,7 @@ import numpy as np
 from kg2rules.explain.rules.budget import Budget
 from kg2rules.explain.rules.circuit import Input, Node, Product, Sum
 from kg2rules.explain.rules.trees import ANYTHING, Condition, Implication, Tree
-from kg2rules.gnn.mgnn.layer import UNIT
+from kg2rules.gnn.mgnn.kernels import UNIT
 from kg2rules.kernel import kernel
 
 Front = list[tuple[Tree, int]]

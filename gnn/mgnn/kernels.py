@@ -1,179 +1,221 @@
-"""Message passing: out[t] = sum over colours c of gate[c] * max{ w(e) x[u] : e = u -c-> t }.
+"""The layer and its gradients as kernels, for tiles of rows that stay in the processor's cache.
 
-States x are never negative, so the maximum of nothing is 0. Of tied maxima, the first edge
-gets the gradient.
+States are never negative, so the maximum of nothing is 0. Of tied maxima, the first edge gets the
+gradient. Widths are multiples of LANES, and an input that a layer lacks is an empty array.
 """
 
-from typing import Any
+from typing import Generic, NamedTuple, TypeVar
 
-import numba
 import numpy as np
-import torch
-from torch import Tensor
 
-from kg2rules.encoders.coloured import Edges
+from kg2rules.gnn.mgnn.lanes import (
+    LANES,
+    added_up,
+    floor,
+    if_less,
+    larger,
+    load,
+    smaller,
+    spread,
+    store,
+)
 from kg2rules.kernel import kernel
 
-# The backward pass adds up this many private buffers, whatever the number of threads.
-_PARTS = 4
-
 Array = np.ndarray
+Numbers = TypeVar("Numbers")
+
+UNIT = 64  # so an output is a multiple of 1 / OUTPUT_UNIT
+MAX_STATE = 4
+MAX_MESSAGE = 32
+TILE = 32
+
+_kernel = kernel(nogil=True, error_model="numpy")
 
 
-def messages(x: Tensor, gate: Tensor, edges: Edges, weights: Tensor | None = None) -> Tensor:
-    """(T, d) from states (V, d), gates (colours, d) and, optionally, a weight per fact."""
-    if x.device.type != "cpu":
-        return plain_messages(x, gate, edges, weights)
-    per_edge = torch.empty(0) if weights is None else weights[torch.from_numpy(edges.fact)]
-    return _Messages.apply(x.contiguous(), gate.contiguous(), per_edge, edges)
+class Values(NamedTuple, Generic[Numbers]):
+    """What a layer's result is differentiable in; or the gradients of those."""
+
+    senders: Numbers  # (U, d)
+    weight: Numbers  # (E,)
+    gate: Numbers  # (colours, d)
+    mix: Numbers  # (d, d)
+    kept: Numbers  # (K, d) the states that the targets' own are among
+    own: Numbers  # (d, d)
+    bias: Numbers  # (d,)
+    scales: Numbers  # (S, d)
 
 
-def plain_messages(x: Tensor, gate: Tensor, edges: Edges, weights: Tensor | None = None) -> Tensor:
-    """The same in plain torch: for other devices, and the kernel's oracle."""
-    target, colour, source, fact = (
-        torch.from_numpy(column).to(x.device, torch.int64)
-        for column in (edges.target, edges.colour, edges.source, edges.fact)
-    )
-    groups, group = torch.unique_consecutive(target * len(gate) + colour, return_inverse=True)
-    sent = x[source] if weights is None else x[source] * weights[fact, None]
-    with torch.no_grad():
-        index, shape = group[:, None].expand_as(sent), (len(groups), x.shape[1])
-        largest = x.new_zeros(shape).scatter_reduce(0, index, sent, "amax")
-        place = torch.arange(len(sent), device=x.device)[:, None]
-        place = place.where(sent == largest[group], len(sent))
-        winner = place.new_full(shape, len(sent)).scatter_reduce(0, index, place, "amin")
-    maxima = sent.gather(0, winner)
-    out = x.new_zeros(len(edges), x.shape[1])
-    return out.index_add(0, groups // len(gate), maxima * gate[groups % len(gate)])
+class Links(NamedTuple):
+    """Which rows of those values each of T targets reads."""
+
+    targets: int
+    starts: Array  # (T + 1,)
+    colour: Array  # (E,)
+    source: Array  # (E,)
+    kept: Array  # (T,) -1 for the state 0
+    scale: Array  # (T,)
 
 
-class _Messages(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, gate: Tensor, weight: Tensor, edges: Edges) -> Tensor:
-        ctx.save_for_backward(x, gate, weight)
-        ctx.graph = edges.starts, edges.colour, edges.source
-        out = torch.empty(len(edges), x.shape[1])
-        parts = _split(edges.starts, 4 * numba.get_num_threads())
-        _forward(*_arrays(x, gate, weight, out), *ctx.graph, parts)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        x, gate, weight = ctx.saved_tensors
-        starts, _, source = ctx.graph
-        parts = _split(starts, _PARTS)
-        spans = [source[a:b] for a, b in zip(starts[parts[:-1]], starts[parts[1:]], strict=True)]
-        lows = np.array([span.min() if len(span) else 0 for span in spans], np.int64)
-        sizes = np.array([span.max(initial=-1) + 1 for span in spans]) - lows
-        d_parts, d_gates = torch.zeros(sizes.sum(), x.shape[1]), torch.zeros(_PARTS, *gate.shape)
-        d_x, d_weight = torch.zeros_like(x), torch.zeros_like(weight)
-        arrays = _arrays(x, gate, weight, d_out.contiguous(), d_parts, d_gates, d_weight)
-        _backward(*arrays, *ctx.graph, parts, np.cumsum(sizes) - sizes - lows)
-        for low, part in zip(lows, d_parts.split(sizes.tolist()), strict=True):
-            d_x[low : low + len(part)] += part
-        return d_x, d_gates.sum(0), d_weight, None
-
-
-def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    return [tensor.detach().numpy() for tensor in tensors]
-
-
-def _split(starts: np.ndarray, count: int) -> np.ndarray:
-    """Bounds of ``count`` runs of targets with about equally many edges."""
-    bounds = np.searchsorted(starts, np.arange(count + 1) * starts[-1] // count)
-    bounds[-1] = len(starts) - 1
-    return bounds
-
-
-@kernel(parallel=True, fastmath=True)
-def _forward(
-    x: Array,
-    gate: Array,
-    weight: Array,
-    out: Array,
-    starts: Array,
-    colour: Array,
-    source: Array,
-    parts: Array,
+@_kernel
+def forward(
+    values: Values, links: Links, rounded: bool, totals: Array, out: Array, first: int, last: int
 ) -> None:
-    for part in numba.prange(len(parts) - 1):
-        _forward_part(x, gate, weight, out, starts, colour, source, parts[part], parts[part + 1])
+    """Fill these rows of ``out`` (T, d) and, unless it is empty, of the sums before activation."""
+    width = out.shape[1]
+    inputs, total = np.zeros((TILE, width), np.float32), np.empty((TILE, width), np.float32)
+    for top in range(first, last, TILE):
+        count = min(TILE, last - top)
+        for k in range(0, width, LANES):
+            for i in range(TILE):
+                store(load(values.bias, k), total, i, k)
+        if len(links.starts):
+            _receive(values, links, top, count, inputs)
+            add_product(inputs, values.mix, total)
+        if len(links.kept) and _gather(values.kept, links.kept, top, count, inputs):
+            add_product(inputs, values.own, total)
+        for k in range(0, width, LANES):
+            for i in range(count):
+                state = load(total, i, k)
+                if len(totals):
+                    store(state, totals, top + i, k)
+                state = activate(state, rounded)
+                if len(links.scale):
+                    state = activate(state * load(values.scales, links.scale[top + i], k), rounded)
+                store(state, out, top + i, k)
 
 
-@kernel(fastmath=True)
-def _forward_part(
-    x: Array,
-    gate: Array,
-    weight: Array,
-    out: Array,
-    starts: Array,
-    colour: Array,
-    source: Array,
+@_kernel
+def backward(
+    values: Values,
+    links: Links,
+    rounded: bool,
+    totals: Array,
+    d_out: Array,
+    d: Values,
     first: int,
     last: int,
 ) -> None:
-    width, zero = x.shape[1], np.float32(0)
-    best = np.zeros(width, np.float32)
-    for t in range(first, last):
-        for k in range(width):
-            out[t, k] = zero
-        for e in range(starts[t], starts[t + 1]):
-            c, u = np.uint32(colour[e]), np.uint32(source[e])
-            w = weight[e] if len(weight) else np.float32(1)
-            if e + 1 < starts[t + 1] and colour[e + 1] == c:
-                for k in range(width):
-                    best[k] = max(best[k], w * x[u, k])
-            else:
-                for k in range(width):
-                    out[t, k] += gate[c, k] * max(best[k], w * x[u, k])
-                    best[k] = zero
+    """Add the gradients of these rows to ``d``. They pass through rounding and the message cap."""
+    width, mix, own = d_out.shape[1], values.mix.T.copy(), values.own.T.copy()
+    inputs, d_total = np.zeros((TILE, width), np.float32), np.empty((TILE, width), np.float32)
+    for top in range(first, last, TILE):
+        count = min(TILE, last - top)
+        for k in range(0, width, LANES):
+            for i in range(count):
+                total, slope = load(totals, top + i, k), load(d_out, top + i, k)
+                if len(links.scale):
+                    row, state = links.scale[top + i], activate(total, rounded)
+                    scale = load(values.scales, row, k)
+                    slope = _unclipped(state * scale, slope)
+                    store(load(d.scales, row, k) + slope * state, d.scales, row, k)
+                    slope = slope * scale
+                slope = _unclipped(total, slope)
+                store(slope, d_total, i, k)
+                store(load(d.bias, k) + slope, d.bias, k)
+            for i in range(count, TILE):
+                store(spread(0), d_total, i, k)
+        if len(links.starts):
+            _product(d_total, mix, inputs)
+            send_back(values, links, top, count, inputs, d)
+            add_product(inputs.T, d_total, d.mix)
+        if len(links.kept) and _gather(values.kept, links.kept, top, count, inputs):
+            add_product(inputs.T, d_total, d.own)
+            _product(d_total, own, inputs)
+            for k in range(0, width, LANES):
+                for i in range(count):
+                    row = links.kept[top + i]
+                    if row >= 0:
+                        store(load(d.kept, row, k) + load(inputs, i, k), d.kept, row, k)
 
 
-@kernel(parallel=True, fastmath=True)
-def _backward(
-    x: Array,
-    gate: Array,
-    weight: Array,
-    d_out: Array,
-    d_x: Array,
-    d_gates: Array,
-    d_weight: Array,
-    starts: Array,
-    colour: Array,
-    source: Array,
-    parts: Array,
-    shifts: Array,
-) -> None:
-    """Part i adds the gradient of x[u] to d_x[u + shifts[i]], and the gates' to d_gates[i]."""
-    width, one = x.shape[1], np.float32(1)
-    for part in numba.prange(len(parts) - 1):
-        d_gate, shift = d_gates[part], shifts[part]
-        best, winner = np.empty(width, np.float32), np.zeros(width, np.int32)
-        for t in range(parts[part], parts[part + 1]):
-            end = starts[t]
-            while end < starts[t + 1]:
-                first, c = end, np.uint32(colour[end])
-                while end < starts[t + 1] and colour[end] == c:
-                    end += 1
-                if end == first + 1 and not len(weight):
-                    u, row = np.uint32(source[first]), np.uint32(source[first] + shift)
-                    for k in range(width):
-                        d_gate[c, k] += d_out[t, k] * x[u, k]
-                    for k in range(width):
-                        d_x[row, k] += d_out[t, k] * gate[c, k]
-                    continue
-                for k in range(width):
-                    best[k] = -one
-                for e in range(first, end):
-                    u, w = np.uint32(source[e]), weight[e] if len(weight) else one
-                    for k in range(width):
-                        winner[k] = np.int32(e) if w * x[u, k] > best[k] else winner[k]
-                        best[k] = max(best[k], w * x[u, k])
-                for k in range(width):
-                    d_gate[c, k] += d_out[t, k] * best[k]
-                for k in range(width):
-                    won, d_sent = np.uint32(winner[k]), d_out[t, k] * gate[c, k]
+@_kernel
+def activate(total: Array, rounded: bool) -> Array:
+    """Lanes clipped to [0, MAX_STATE], and perhaps rounded down to a multiple of 1 / UNIT."""
+    state = smaller(larger(total, 0), MAX_STATE)
+    return floor(state * UNIT) * (1 / UNIT) if rounded else state
+
+
+@_kernel
+def _unclipped(total: Array, slope: Array) -> Array:
+    return if_less(0, total, if_less(total, MAX_STATE, slope))
+
+
+@_kernel
+def _receive(values: Values, links: Links, top: int, count: int, message: Array) -> None:
+    """message[i] = sum over colours c of gate[c] * max{ weight[e] senders[u] : e = u -c-> t }."""
+    senders, weight, gate = values.senders, values.weight, values.gate
+    starts, colour, source = links.starts, links.colour, links.source
+    for k in range(0, message.shape[1], LANES):
+        for i in range(count):
+            total, best, before = spread(0), spread(0), -1
+            for e in range(np.uint64(starts[top + i]), np.uint64(starts[top + i + 1])):
+                sent = load(senders, source[e], k) * (weight[e] if len(weight) else np.float32(1))
+                rival = best * (colour[e] == before)  # no branch, which could not be foreseen
+                best, before = larger(rival, sent), colour[e]
+                total += load(gate, before, k) * (best - rival)
+            store(smaller(total, MAX_MESSAGE), message, i, k)
+
+
+@_kernel
+def send_back(values: Values, links: Links, top: int, count: int, rows: Array, d: Values) -> None:
+    """Add to ``d`` what the messages' gradients in ``rows`` give, and put the messages there."""
+    senders, weight, gate, one = values.senders, values.weight, values.gate, np.float32(1)
+    starts, colour, source = links.starts, links.colour, links.source
+    for k in range(0, rows.shape[1], LANES):
+        for i in range(count):
+            total, slope = spread(0), load(rows, i, k)
+            end, stop = np.uint64(starts[top + i]), np.uint64(starts[top + i + 1])
+            while end < stop:
+                first, c, best = end, colour[end], spread(0)
+                while end < stop and colour[end] == c:
+                    sent = load(senders, source[end], k) * (weight[end] if len(weight) else one)
+                    best, end = larger(best, sent), end + np.uint64(1)
+                total += load(gate, c, k) * best
+                store(load(d.gate, c, k) + slope * best, d.gate, c, k)
+                left = slope * load(gate, c, k)
+                for e in range(first, end if len(d.senders) or len(weight) else first):
+                    u, w = source[e], weight[e] if len(weight) else one
+                    later = if_less(load(senders, u, k) * w, best, left)
+                    won, left = left - later, later
+                    if len(d.senders):
+                        store(load(d.senders, u, k) + won * w, d.senders, u, k)
                     if len(weight):
-                        d_weight[won] += d_sent * x[source[won], k]
-                        d_sent *= weight[won]
-                    d_x[np.uint32(source[won] + shift), k] += d_sent
+                        d.weight[e] += added_up(won * load(senders, u, k))
+            store(smaller(total, MAX_MESSAGE), rows, i, k)
+
+
+@_kernel
+def _gather(states: Array, rows: Array, top: int, count: int, tile: Array) -> bool:
+    """Copy the chosen rows, and return whether there is any."""
+    some = False
+    for k in range(0, tile.shape[1], LANES):
+        for i in range(count):
+            row = rows[top + i]
+            store(load(states, row, k) if row >= 0 else spread(0), tile, i, k)
+            some |= row >= 0
+    return some
+
+
+@_kernel
+def _product(left: Array, right: Array, out: Array) -> None:
+    for i in range(len(out)):
+        for k in range(0, out.shape[1], LANES):
+            store(spread(0), out, i, k)
+    add_product(left, right, out)
+
+
+@_kernel
+def add_product(left: Array, right: Array, out: Array) -> None:
+    """out += left @ right, four rows at a time, so that no addition waits for the one before."""
+    for k in range(0, out.shape[1], LANES):
+        for i in range(0, len(out), 4):
+            a, b = load(out, i, k), load(out, i + 1, k)
+            c, d = load(out, i + 2, k), load(out, i + 3, k)
+            for j in range(len(right)):
+                row = load(right, j, k)
+                a, b = a + row * left[i, j], b + row * left[i + 1, j]
+                c, d = c + row * left[i + 2, j], d + row * left[i + 3, j]
+            store(a, out, i, k)
+            store(b, out, i + 1, k)
+            store(c, out, i + 2, k)
+            store(d, out, i + 3, k)

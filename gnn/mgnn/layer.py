@@ -6,8 +6,6 @@ that are not negative, but for one small bias, and is then capped. So a sum eith
 the result does not depend on the order of additions.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
@@ -18,11 +16,9 @@ from torch import Tensor, nn
 
 from kg2rules.encoders.coloured import Edges
 from kg2rules.encoders.graph import Ids
-from kg2rules.gnn.mgnn.kernels import messages
+from kg2rules.gnn.mgnn.kernels import UNIT, Links, Values
+from kg2rules.gnn.mgnn.propagation import exact_products, gather, indices, propagate
 
-UNIT = 64  # so an output is a multiple of 1 / OUTPUT_UNIT
-MAX_STATE = 4
-MAX_MESSAGE = 32
 MAX_WEIGHT = 32  # also of a bias, up or down
 CEILING = 1.25  # the greatest logit of a muted output
 
@@ -54,13 +50,7 @@ class Rows(NamedTuple):
 
     def gather(self) -> Tensor:
         """(len(rows), d)."""
-        values = self.state.values
-        rows = indices(self.rows, values)
-        if self.rows.min(initial=0) >= 0:
-            return values.index_select(0, rows)
-        if not len(values):
-            return values.new_zeros(len(rows), values.shape[1])
-        return values.index_select(0, rows.clamp(min=0)) * (rows >= 0)[:, None]
+        return gather(self.state.values, self.rows)
 
 
 class Layer(nn.Module):
@@ -87,30 +77,29 @@ class Layer(nn.Module):
         scale: Rows | None = None,
     ) -> State:
         """The next states; with ``scale``, act(h' * scale). ``weights`` has one entry per fact."""
-        total: Tensor = self.bias
-        with exact_products():
-            if senders is not None and edges is not None and len(self.gate):
-                message = messages(senders.values, self.gate, edges, weights)
-                if self.rounded:
-                    message = message.clamp(max=MAX_MESSAGE)
-                total = torch.addmm(total, message, self.mix)
-            elif edges is not None:
-                total = total.expand(len(edges), -1)
-            if own is not None:
-                total = torch.addmm(total, own.gather(), self.own)
-        values = self._activate(total)
-        if scale is not None:
-            values = self._activate(values * scale.gather())
-        return State(values, self, own, senders, edges, scale)
+        given = self.inputs(own, senders, edges, weights, scale)
+        return State(propagate(*given, self.rounded), self, own, senders, edges, scale)
 
-    def _activate(self, total: Tensor) -> Tensor:
-        values = nn.functional.hardtanh(total, 0, MAX_STATE)
-        if not self.rounded:
-            return values
-        if not values.requires_grad:
-            return values.mul_(UNIT).floor_().div_(UNIT)
-        floored = (values.detach() * UNIT).floor() / UNIT
-        return floored + (values - values.detach())
+    def inputs(
+        self,
+        own: Rows | None,
+        senders: State | None,
+        edges: Edges | None,
+        weights: Tensor | None,
+        scale: Rows | None,
+    ) -> tuple[Values[Tensor], Links]:
+        """The same arguments as tensors and indices, with empty ones for what is absent."""
+        none, absent = self.bias.new_empty(0, len(self.bias)), np.empty(0, np.int32)
+        own, scale = (rows or Rows(State(none), absent) for rows in (own, scale))
+        targets = len(own.rows) if edges is None else len(edges)
+        if edges is None or not len(self.gate):
+            edges = Edges(np.empty(0, np.int64), absent, absent, absent)
+        weight = none[:, 0] if weights is None else weights[indices(edges.fact, weights)]
+        sent = none if senders is None else senders.values
+        values = sent, weight, self.gate, self.mix, own.state.values, self.own, self.bias
+        rows = (np.ascontiguousarray(block.rows, np.int32) for block in (own, scale))
+        links = Links(targets, edges.starts, edges.colour, edges.source, *rows)
+        return Values(*values, scale.state.values), links
 
 
 class Readout(nn.Module):
@@ -150,22 +139,3 @@ class Readout(nn.Module):
             if self.muted.any()
             else logits
         )
-
-
-def indices(rows: Ids, like: Tensor) -> Tensor:
-    """An index tensor on the device of another tensor."""
-    return torch.from_numpy(np.asarray(rows, np.int64)).to(like.device)
-
-
-@contextmanager
-def exact_products() -> Iterator[None]:
-    """Keep a caller's choice of TF32 or bfloat16 out of matrix products."""
-    backends = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before = [backend.fp32_precision for backend in backends]
-    try:
-        for backend in backends:
-            backend.fp32_precision = "ieee"
-        yield
-    finally:
-        for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = precision

@@ -11,7 +11,8 @@ from torch import Tensor
 from kg2rules.encoders.graph import Graph, Ids
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
 from kg2rules.gnn.calibration import Calibration
-from kg2rules.gnn.mgnn.layer import MAX_MESSAGE, MAX_STATE, UNIT, Layer, Readout
+from kg2rules.gnn.mgnn.kernels import MAX_MESSAGE, MAX_STATE, UNIT
+from kg2rules.gnn.mgnn.layer import Layer, Readout
 from kg2rules.gnn.mgnn.network import Network, Shape, limits
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
 from kg2rules.gnn.model_file import ModelFile

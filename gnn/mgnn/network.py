@@ -15,7 +15,8 @@ from kg2rules.encoders.anchored import Pairs, cone
 from kg2rules.encoders.coloured import ColouredGraph, Edges, entity_graph, pair_graph
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
-from kg2rules.gnn.mgnn.layer import MAX_WEIGHT, UNIT, Layer, Readout, Rows, State
+from kg2rules.gnn.mgnn.kernels import UNIT
+from kg2rules.gnn.mgnn.layer import MAX_WEIGHT, Layer, Readout, Rows, State
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from torch.nn.functional import softplus
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph
 from kg2rules.gnn.mgnn.candidates import sample_candidates
-from kg2rules.gnn.mgnn.layer import indices
 from kg2rules.gnn.mgnn.network import Context, Network, directed, features
+from kg2rules.gnn.mgnn.propagation import indices
 from kg2rules.gnn.task import Task
 
 BATCH = 32  # relation facts a step, each asked from both ends

@@ -12,8 +12,9 @@ from kg2rules.encoders.coloured import offsets
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph
 from kg2rules.gnn.calibration import OUTPUT_UNIT
-from kg2rules.gnn.mgnn.layer import Rows, exact_products, indices
+from kg2rules.gnn.mgnn.layer import Rows
 from kg2rules.gnn.mgnn.network import Network, directed, features
+from kg2rules.gnn.mgnn.propagation import exact_products, indices
 from kg2rules.gnn.mgnn.search import Search
 from kg2rules.gnn.predictor import Scorer
 

@@ -1,9 +1,7 @@
 """The pairs of the anchored encoding whose outputs can reach a cutoff, found without the rest."""
 
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterator
 
 import numba
 import numpy as np
@@ -13,10 +11,9 @@ from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.summary import Summary
 from kg2rules.gnn.calibration import OUTPUT_UNIT
 from kg2rules.gnn.mgnn import sweep
+from kg2rules.gnn.mgnn.lanes import padded
 from kg2rules.gnn.mgnn.network import Context, Network
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
+from kg2rules.gnn.threads import in_threads
 
 # These two decide what a sweep holds back, and so its speed, but never the result.
 FAN_LIMITS = (0.1, 1.0, 10.0, 100.0)  # tried in turn, and then none
@@ -34,21 +31,21 @@ class Search:
         summary = Summary.of(context.links, 2 * network.relations)
         looks = _Looks(_array(context.vertices.values), summary)
         readout, self.outputs = network.relation_readout, outputs
-        self.weights = _array(readout.weight).reshape(len(readout.bias), -1, network.shape.width)
+        self.weights = _array(readout.weight.view(len(readout.bias), -1, network.shape.width))
         chosen = self.weights[outputs]
         start, end, pair = chosen[:, 0], chosen[:, 1], chosen[:, 2:]
 
         states = looks.of(context.vertices.values)
         best_end = np.stack([_best(states[members], end) for members in looks.members])
-        parts = states, _array(readout.bias)[outputs], start.T, end, pair.transpose(1, 2, 0)
+        parts = states, _array(readout.bias, 0)[outputs], start.T, end, pair.transpose(1, 2, 0)
         self.readout = sweep.Outputs(*map(np.ascontiguousarray, (*parts, pair.max(0), best_end)))
 
         vertices = np.zeros((len(summary.firsts), 3), np.int32)
         vertices[:, sweep.FIRST_FAN] = summary.firsts
         vertices[:-1, sweep.LOOK], vertices[:-1, sweep.SORT] = looks.look, summary.sort
         gate, mix, own, bias = (
-            np.stack([_array(getattr(layer, part)) for layer in network.steps])
-            for part in ("gate", "mix", "own", "bias")
+            np.stack([_array(getattr(layer, part), axes) for layer in network.steps])
+            for part, axes in [("gate", 1), ("mix", 2), ("own", 2), ("bias", 1)]
         )
         self.wiring = sweep.Wiring(
             *(vertices, summary.fans, context.links.source, summary.sorts, gate, mix, own, bias),
@@ -67,7 +64,7 @@ class Search:
         """
         threads = min(numba.get_num_threads(), len(anchors))
         streams = [self._stream(cutoff, anchors[i::threads]) for i in range(threads)]
-        while found := [b for b in _in_threads(lambda s: next(s, None), streams) if b is not None]:
+        while found := [b for b in in_threads(lambda s: next(s, None), streams) if b is not None]:
             q, b, values, a, exact = np.concatenate(found).T
             yield a, self.outputs[q], b, values, exact > 0
 
@@ -80,7 +77,7 @@ class Search:
             sweep.add_lifts(self.wiring, memory, some, weights, table[rows])
 
         size = len(anchors) // numba.get_num_threads() + 1
-        _in_threads(add, [slice(first, first + size) for first in range(0, len(anchors), size)])
+        in_threads(add, [slice(first, first + size) for first in range(0, len(anchors), size)])
 
     def _stream(self, cutoff: int, anchors: Ids) -> Iterator[Ids]:
         table, room, anchors = sweep.Table.of(self.wiring), _FOUND, anchors.astype(np.int64)
@@ -132,12 +129,5 @@ def _worth(gate: np.ndarray, mix: np.ndarray, own: np.ndarray, readout: np.ndarr
     return WORTH * worth
 
 
-def _in_threads(function: Callable[[Part], Result], parts: list[Part]) -> list[Result]:
-    if len(parts) < 2:
-        return list(map(function, parts))
-    with ThreadPoolExecutor(len(parts)) as pool:
-        return list(pool.map(function, parts))
-
-
-def _array(values: Tensor) -> np.ndarray:
-    return values.detach().cpu().numpy()
+def _array(values: Tensor, channel_axes: int = 1) -> np.ndarray:
+    return padded(values.detach().cpu().numpy(), channel_axes)

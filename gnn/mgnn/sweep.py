@@ -3,13 +3,15 @@
 A sweep may hold back the messages of large fans. It then acts as if they went along every edge of
 their colour, and one row for each sort stands for all entities that have no row of their own. So
 its states are upper bounds. When it holds back nothing they are exact, as ``layer`` explains.
+The width d is a multiple of LANES.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kg2rules.gnn.mgnn.layer import MAX_MESSAGE, MAX_STATE, UNIT
+from kg2rules.gnn.mgnn.kernels import MAX_MESSAGE, TILE, UNIT, activate, add_product
+from kg2rules.gnn.mgnn.lanes import LANES, added_up, larger, load, smaller, spread, store
 from kg2rules.kernel import kernel
 
 Array = np.ndarray
@@ -17,9 +19,7 @@ Array = np.ndarray
 FIRST_FAN, LOOK, SORT = range(3)  # the columns of Wiring.vertices
 NO_LIMIT = 2.0**31
 
-# Plain numbers would turn the sums into float64.
-_ZERO: Any = np.float32(0)
-_UNIT, _MAX_MESSAGE, _MAX_STATE = np.array([UNIT, MAX_MESSAGE, MAX_STATE], np.float32)
+_ZERO: Any = np.float32(0)  # a plain number would turn the sums into float64
 
 _kernel = kernel(fastmath=True, nogil=True)
 
@@ -67,7 +67,7 @@ class Table(NamedTuple):
     colours: Array  # (colours,) those whose chain is not empty
     held: Array  # (colours, d) the most that was held back
     holds: Array  # (colours,) whether anything was
-    sums: Array  # (3, d)
+    tiles: Array  # (3, TILE, d)
 
     @classmethod
     def of(cls, wiring: Wiring) -> "Table":
@@ -84,7 +84,7 @@ class Table(NamedTuple):
             np.empty(colours, np.int32),
             np.zeros((colours, width), np.float32),
             np.zeros(colours, bool),
-            np.empty((3, width), np.float32),
+            np.zeros((3, TILE, width), np.float32),
         )
 
 
@@ -129,12 +129,12 @@ def _hold(wiring: Wiring, table: Table, level: int, first: int, rows: int, limit
         for fan in range(vertices[v, FIRST_FAN], vertices[v + 1, FIRST_FAN]):
             c, size, promise = fans[fan, 0] ^ 1, fans[fan + 1, 1] - fans[fan, 1], _ZERO
             if row < sorts or (row > sorts and size > limit):
-                for k in range(states.shape[2]):
-                    promise += worth[level, c, k] * states[row, level, k]
+                for k in range(0, states.shape[2], LANES):
+                    promise += added_up(load(worth, level, c, k) * load(states, row, level, k))
                 if promise > 0 and (row < sorts or size > limit * np.exp(min(promise, 30))):
                     table.holds[c] = some = True
-                    for k in range(states.shape[2]):
-                        held[c, k] = max(held[c, k], states[row, level, k])
+                    for k in range(0, states.shape[2], LANES):
+                        store(larger(load(held, c, k), load(states, row, level, k)), held, c, k)
     return some
 
 
@@ -148,15 +148,13 @@ def _send(wiring: Wiring, table: Table, level: int, first: int, rows: int) -> in
     for row in range(rows):
         inbox[row] = -1
     for row in range(wiring.sorts, rows):
-        total = _ZERO
-        for k in range(width):
-            total += states[row, level, k]
-        if total == 0:
+        if not _is_live(states, row, level):
             continue
         for fan in range(vertices[vertex[row], FIRST_FAN], vertices[vertex[row] + 1, FIRST_FAN]):
             c, excess = fans[fan, 0] ^ 1, _ZERO
-            for k in range(width):
-                excess += gate[level, c, k] * max(states[row, level, k] - held[c, k], _ZERO)
+            for k in range(0, width, LANES):
+                over = larger(load(states, row, level, k) - load(held, c, k), 0)
+                excess += added_up(load(gate, level, c, k) * over)
             if excess > 0:
                 if outbox[c] < 0:
                     table.colours[colours], colours = c, colours + 1
@@ -173,8 +171,9 @@ def _send(wiring: Wiring, table: Table, level: int, first: int, rows: int) -> in
                     row_of[source[e]], vertex[rows], inbox[rows] = rows, source[e], -1
                     sort = 0 if first else vertices[source[e], SORT]
                     for past in range(level + 1):
-                        for k in range(width):
-                            states[rows, past, k] = _ZERO if first else states[sort, past, k]
+                        for k in range(0, width, LANES):
+                            state = spread(0) if first else load(states, sort, past, k)
+                            store(state, states, rows, past, k)
                     rows += 1
                 row = row_of[source[e]]
                 messages[count, 0], messages[count, 1], messages[count, 2] = c, sender, inbox[row]
@@ -183,39 +182,52 @@ def _send(wiring: Wiring, table: Table, level: int, first: int, rows: int) -> in
 
 
 @_kernel
+def _is_live(states: Array, row: int, level: int) -> bool:
+    total = spread(0)
+    for k in range(0, states.shape[2], LANES):
+        total += load(states, row, level, k)
+    return added_up(total) > 0
+
+
+@_kernel
 def _update(wiring: Wiring, table: Table, level: int, first: int, rows: int) -> None:
     """The layer, for each row."""
-    vertices, fans, gate, scale = wiring.vertices, wiring.fans, wiring.gate, wiring.scale
-    mix, own, bias = wiring.mix, wiring.own, wiring.bias
-    states, held, holds, messages = table.states, table.held, table.holds, table.messages
-    message, best, total, width = table.sums[0], table.sums[1], table.sums[2], states.shape[2]
-    for row in range(first, rows):
-        v, at = table.vertex[row], table.inbox[row]
-        for k in range(width):
-            message[k], best[k], total[k] = 0, 0, bias[level, k]
-        if not first:
-            for fan in range(vertices[v, FIRST_FAN], vertices[v + 1, FIRST_FAN]):
-                c = fans[fan, 0]
-                for k in range(width if holds[c] else 0):
-                    message[k] += gate[level, c, k] * held[c, k]
-        while at >= 0:
-            c, sender, at = messages[at, 0], messages[at, 1], messages[at, 2]
-            if at >= 0 and messages[at, 0] == c:
-                for k in range(width):
-                    best[k] = max(best[k], states[sender, level, k])
-            else:
-                for k in range(width):
-                    excess = max(best[k], states[sender, level, k]) - held[c, k]
-                    message[k] += gate[level, c, k] * max(excess, _ZERO)
-                    best[k] = 0
-        for j in range(width):
-            sent, kept = min(message[j], _MAX_MESSAGE), states[row, level, j]
-            for k in range(width if sent + kept > 0 else 0):
-                total[k] += sent * mix[level, j, k] + kept * own[level, j, k]
-        look = vertices[v, LOOK]
-        for k in range(width):
-            units = np.floor(min(max(total[k], _ZERO), _MAX_STATE) * _UNIT) * scale[level, look, k]
-            states[row, level + 1, k] = min(np.floor(units) / _UNIT, _MAX_STATE)
+    states, width = table.states, table.states.shape[2]
+    message, kept, total = table.tiles[0], table.tiles[1], table.tiles[2]
+    for top in range(first, rows, TILE):
+        count, some = min(TILE, rows - top), spread(0)
+        for k in range(0, width, LANES):
+            for i in range(count):
+                store(_message(wiring, table, level, top + i, k, first == 0), message, i, k)
+                store(load(states, top + i, level, k), kept, i, k)
+                store(load(wiring.bias, level, k), total, i, k)
+                some += load(kept, i, k)
+        used = total[: (count + 3) // 4 * 4]
+        add_product(message, wiring.mix[level], used)
+        if added_up(some) > 0:
+            add_product(kept, wiring.own[level], used)
+        for k in range(0, width, LANES):
+            for i in range(count):
+                scale = load(wiring.scale, level, wiring.vertices[table.vertex[top + i], LOOK], k)
+                state = activate(activate(load(total, i, k), True) * scale, True)
+                store(state, states, top + i, level + 1, k)
+
+
+@kernel(nogil=True, inline="always")
+def _message(wiring: Wiring, table: Table, level: int, row: int, k: int, holding: bool) -> Array:
+    """Lanes of the sum of what a row receives, and of what is held back from it."""
+    v, at, total = table.vertex[row], table.inbox[row], spread(0)
+    if holding:
+        for fan in range(wiring.vertices[v, FIRST_FAN], wiring.vertices[v + 1, FIRST_FAN]):
+            c = wiring.fans[fan, 0]
+            total += load(wiring.gate, level, c, k) * load(table.held, c, k)
+    best, before = spread(0), -1
+    while at >= 0:
+        c, sender, at = table.messages[at, 0], table.messages[at, 1], table.messages[at, 2]
+        rival = larger(load(table.held, c, k), best * (c == before))
+        best, before = larger(rival, load(table.states, sender, level, k)), c
+        total += load(wiring.gate, level, c, k) * (best - rival)
+    return smaller(total, MAX_MESSAGE)
 
 
 @_kernel
@@ -248,8 +260,8 @@ def read_out(
     for row in range(first, rows):
         v, most = table.vertex[row], _ZERO
         for level in range(depth):
-            for k in range(width):
-                most += states[row, level + 1, k] * strongest[level, k]
+            for k in range(0, width, LANES):
+                most += added_up(load(states, row, level + 1, k) * load(strongest, level, k))
         sort, look = vertices[v, SORT], vertices[v, LOOK]
         if most * 1.001 < lack[sort]:  # this sum alone may be rounded
             continue
@@ -317,8 +329,8 @@ def add_lifts(wiring: Wiring, table: Table, anchors: Array, weights: Array, resu
         if i == 0 or anchor != anchors[i - 1]:
             first, rows = sweep(wiring, table, anchor, np.float64(NO_LIMIT))
         for row in range(first, rows):
-            lift = _ZERO
+            lift = spread(0)
             for level in range(weights.shape[1]):
-                for k in range(weights.shape[2]):
-                    lift += states[row, level + 1, k] * weights[i, level, k]
-            result[i, table.vertex[row]] += np.int32(lift * UNIT**2)
+                for k in range(0, weights.shape[2], LANES):
+                    lift += load(states, row, level + 1, k) * load(weights, i, level, k)
+            result[i, table.vertex[row]] += np.int32(added_up(lift) * UNIT**2)

@@ -6,8 +6,10 @@ from torch import Tensor
 
 from kg2rules.encoders.coloured import Edges
 from kg2rules.encoders.graph import Ids
-from kg2rules.gnn.mgnn.kernels import messages
+from kg2rules.gnn.mgnn.kernels import Values, send_back
+from kg2rules.gnn.mgnn.lanes import padded
 from kg2rules.gnn.mgnn.layer import Rows, State
+from kg2rules.gnn.mgnn.propagation import arrays
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
 
 
@@ -84,16 +86,13 @@ class _Trace:
         own_copy = Edges(
             edges.starts, edges.colour, source.astype(np.int32), np.arange(len(source))
         )
-        with torch.enable_grad():
-            x, weights = (
-                senders.gather().requires_grad_(),
-                torch.ones(len(source), requires_grad=True),
-            )
-            sent = messages(x, state.layer.gate, own_copy, weights)
-            total = (sent * (gradient @ state.layer.mix.T)).sum()  # grad_outputs imports sympy
-            d_x, d_weights = torch.autograd.grad(total, (x, weights))
-        self.credit(asker, edges.fact, d_weights.numpy())
-        self.need(keys // size, senders, d_x)
+        inputs = None, State(senders.gather()), own_copy, torch.ones(len(source)), None
+        tensors, links = state.layer.inputs(*inputs)
+        values, slopes = arrays(tensors), padded((gradient @ state.layer.mix.T).numpy())
+        d = Values._make(map(np.zeros_like, values))
+        send_back(values, links, 0, len(row), slopes, d)
+        self.credit(asker, edges.fact, d.weight)
+        self.need(keys // size, senders, torch.from_numpy(d.senders[:, : gradient.shape[1]]))
 
     def ranked(self, queries: int) -> list[Ids]:
         query, fact, amount = np.concatenate(self.credits, 1)

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from kg2rules.encoders.coloured import entity_edges
 from kg2rules.gnn.calibration import OUTPUT_UNIT
+from kg2rules.gnn.mgnn.kernels import UNIT
 from kg2rules.gnn.mgnn.labels import is_labelling, label_penalty, wire_labels
-from kg2rules.gnn.mgnn.layer import UNIT
 from kg2rules.gnn.mgnn.lessons import CUTOFF, Lessons
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network, Shape
