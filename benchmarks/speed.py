@@ -1,4 +1,4 @@
-"""The message kernel against plain torch, two threads against one, and the time of each command."""
+"""The kernels against plain torch, two threads against one, and the time of each command."""
 
 import os
 import subprocess
@@ -16,21 +16,21 @@ from benchmarks.harness import Results, Row, arguments, stopwatch, write_table
 from benchmarks.hubs import hub_model, write_hub_graph
 from benchmarks.planted import books
 from kg2rules.encoders.vocabulary import Vocabulary
-from kg2rules.gnn.mgnn import kernels, layer
+from kg2rules.gnn.mgnn import layer, products, propagation, readout
+from kg2rules.gnn.mgnn.batches import Batches
+from kg2rules.gnn.mgnn.initial import choose_marks, initialise
 from kg2rules.gnn.mgnn.network import Network, Shape
-from kg2rules.gnn.mgnn.objective import Objective
 from kg2rules.gnn.mgnn.trainer import descend
-from kg2rules.gnn.mgnn.wiring import initialise
 from kg2rules.gnn.task import Task
 from kg2rules.gnn.threads import using_threads
 
 SPLITS = ["WN18RR_v1", "fb237_v1", "fb237_v4"]
 PATHS = {
-    "kernel": (kernels.messages, 1),
-    "plain": (kernels.plain_messages, 1),
-    "two": (kernels.messages, 2),
+    "kernel": (propagation.propagate, products.weighted_sums, 1),
+    "plain": (propagation.plain_propagate, products.plain_weighted_sums, 1),
+    "two": (propagation.propagate, products.weighted_sums, 2),
 }
-STEPS, REPEATS = 8, 3
+STEPS, REPEATS = 25, 3
 LARGE, TRAINING_STEPS, FACTS = 300_000, 100, 20
 
 Command = tuple[list, Callable[[], object]]  # its arguments, and the same through the API
@@ -42,14 +42,19 @@ def step(path: Path) -> Row:
     vocabulary = Vocabulary.of(graph)
     task = Task.of(vocabulary, vocabulary.encode(graph), range(vocabulary.heads), seed=0)
     network = Network(Shape("anchored", 32, 1, 3), vocabulary)
-    objective = Objective(network, task, 0, None)
+    batches = Batches(network, task, 0, None)
+    choose_marks(network, task, [])
     runs: dict[str, list[Row]] = {name: [] for name in PATHS}
-    for name, (messages, threads) in [*PATHS.items()] * REPEATS:
-        initialise(network, objective.colours, 0)
-        with patch.object(layer, "messages", messages), using_threads(threads):
-            descend(network, objective, 1)
+    for name, (propagate, sums, threads) in [*PATHS.items()] * REPEATS:
+        initialise(network, batches.colours, 0)
+        with (
+            patch.object(layer, "propagate", propagate),
+            patch.object(readout, "weighted_sums", sums),
+            using_threads(threads),
+        ):
+            descend(batches, 1, {})
             with stopwatch() as row:
-                descend(network, objective, STEPS)
+                descend(batches, STEPS, {})
         runs[name].append(row)
     best = {
         name: {clock: round(1000 * min(r[clock] for r in rows) / STEPS, 1) for clock in rows[0]}

@@ -110,10 +110,10 @@ def _between(
     starts, colour, source, fact = graph if ordered else uphill
     for t, v in enumerate(targets):
         for e in range(starts[v], starts[v + 1]):
-            if is_sender[source[e]] != _OUTSIDE:
-                found[count], found[count + 1] = t, colour[e]
-                found[count + 2], found[count + 3] = source[e], fact[e]
-                count += 4
+            u = source[e]  # each edge is written, and then perhaps written over, to spare a branch
+            found[count], found[count + 1] = t, colour[e]
+            found[count + 2], found[count + 3] = u, fact[e]
+            count += 4 * (is_sender[u] != _OUTSIDE)
     if not ordered:  # the edges from senders of a lower degree, through their twins
         for t, v in enumerate(targets):
             place[v] = t + 1
@@ -121,10 +121,9 @@ def _between(
             degree = graph[0][u + 1] - graph[0][u]
             for e in range(starts[u], starts[u + 1]):
                 v = source[e]
-                if place[v] and graph[0][v + 1] - graph[0][v] > degree:
-                    found[count], found[count + 1] = place[v] - 1, colour[e] ^ 1
-                    found[count + 2], found[count + 3] = u, fact[e]
-                    count += 4
+                found[count], found[count + 1] = place[v] - 1, colour[e] ^ 1
+                found[count + 2], found[count + 3] = u, fact[e]
+                count += 4 * ((place[v] > 0) & (graph[0][v + 1] - graph[0][v] > degree))
         for v in targets:
             place[v] = 0
     return found, count, ordered

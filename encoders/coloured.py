@@ -12,7 +12,7 @@ from kg2rules.kernel import kernel
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """Edges into each of ``len(self)`` target vertices, those of one colour next to each other."""
+    """Edges into each of ``len(self)`` target vertices, in the order of their colours."""
 
     starts: Ids  # (T + 1,) int64; target t has the edges starts[t]:starts[t + 1]
     colour: Ids  # (E,) int32
@@ -43,16 +43,30 @@ class Edges:
         degree = np.diff(self.starts).astype(np.int32)
         return self.where(degree[self.source] >= degree.repeat(degree))
 
+    @cached_property
+    def fans(self) -> "Edges":
+        """Only the first edge of each colour at each target."""
+        is_first = np.ones(len(self.colour) + 1, bool)
+        is_first[1:-1] = self.colour[1:] != self.colour[:-1]
+        is_first[self.starts] = True
+        return self.where(is_first[:-1])
+
     def where(self, keep: np.ndarray) -> "Edges":
         """The edges that an (E,) mask keeps."""
-        starts = offsets(keep)[self.starts]
-        return Edges(starts, self.colour[keep], self.source[keep], self.fact[keep])
+        return Edges(*_kept(self.starts, self.colour, self.source, self.fact, keep))
 
     def into(self, targets: Ids) -> "Edges":
-        """The edges of these targets, which are numbered anew."""
-        counts = self.starts[targets + 1] - self.starts[targets]
+        """The edges of these targets, which are numbered anew. Target -1 has none."""
+        counts = np.where(targets < 0, 0, self.starts[targets + 1] - self.starts[targets])
         at = ranges(self.starts[targets], counts)
         return Edges(offsets(counts), self.colour[at], self.source[at], self.fact[at])
+
+    def choose(self, targets: Ids, colours: Ids, choice: Ids) -> "Edges":
+        """Target i gets the edges of targets[i] in colours[choice[i], j], with the colour j."""
+        given = (np.ascontiguousarray(array, np.int32) for array in (targets, colours, choice))
+        starts, firsts, counts, slots = _chosen(self.starts, self.colour, *given)
+        at = ranges(firsts, counts)
+        return Edges(starts, slots.repeat(counts), self.source[at], self.fact[at])
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,3 +167,34 @@ def _counting_sort(keys: np.ndarray, size: int, order: np.ndarray) -> tuple[np.n
         result[starts[keys[i] + 1]] = i
         starts[keys[i] + 1] += 1
     return starts[:-1], result
+
+
+@kernel()
+def _kept(starts: Ids, colour: Ids, source: Ids, fact: Ids, keep: np.ndarray) -> tuple[Ids, ...]:
+    places, kept = np.zeros(len(keep) + 1, np.int64), np.empty((3, len(keep)), np.int32)
+    count = np.uint64(0)
+    for e in range(len(keep)):
+        kept[0, count], kept[1, count], kept[2, count] = colour[e], source[e], fact[e]
+        count += np.uint64(keep[e])
+        places[e + 1] = count
+    return places[starts], kept[0, :count], kept[1, :count], kept[2, :count]
+
+
+@kernel()
+def _chosen(starts: Ids, colour: Ids, targets: Ids, colours: Ids, choice: Ids) -> tuple[Ids, ...]:
+    """The new starts; and the first edge, the number of edges and the slot of each run."""
+    runs, count = np.empty((3, len(targets) * colours.shape[1]), np.int32), 0
+    new_starts = np.zeros(len(targets) + 1, np.int64)
+    for i, t in enumerate(targets):
+        new_starts[i + 1] = new_starts[i]
+        for j in range(colours.shape[1] if t >= 0 and starts[t] < starts[t + 1] else 0):
+            wanted, first, last = colours[choice[i], j], starts[t], starts[t + 1]
+            while first < last:  # bisection
+                middle = (first + last) // 2
+                first, last = (middle + 1, last) if colour[middle] < wanted else (first, middle)
+            while last < starts[t + 1] and colour[last] == wanted:
+                last += 1
+            runs[0, count], runs[1, count], runs[2, count] = first, last - first, j
+            new_starts[i + 1] += last - first
+            count += last > first
+    return new_starts, runs[0, :count], runs[1, :count], runs[2, :count]

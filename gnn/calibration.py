@@ -11,6 +11,19 @@ from kg2rules.encoders.graph import Ids
 OUTPUT_UNIT = 4096  # an integer output is its logit times this
 LOWEST_LOGIT = -3  # below it, validation counts no false facts, and the curve is only extended
 UNREACHABLE = 2**30
+CUTOFF = 3 * OUTPUT_UNIT // 2  # in an output with a gap, only what bridges the gap reaches this
+_KNEE, _FLATTER = OUTPUT_UNIT, 64
+_STEEPER, _MOST_BEYOND = 10, 24 * OUTPUT_UNIT  # outputs beyond a gap say little more, then nothing
+
+
+def flattened(sums: Ids) -> Ids:
+    """Below CUTOFF, but still rising enough to rank answers."""
+    return np.minimum(np.minimum(sums, _KNEE + (sums - _KNEE) // _FLATTER), CUTOFF - 1)
+
+
+def unflattened(outputs: Ids | int) -> Ids:
+    """The least sum that gives each output below CUTOFF."""
+    return np.maximum(outputs, _KNEE + (np.asarray(outputs, np.int64) - _KNEE) * _FLATTER)
 
 
 @dataclass(frozen=True)
@@ -67,13 +80,27 @@ class Calibration:
         curve = basis(starts / 64) @ fitted + np.minimum(starts / 64 - low, 0)
         levels = np.maximum.accumulate((expit(curve) * 1000).astype(int))
         levels -= levels % 10 * (levels > 50)  # wider steps leave room for shorter rules
-        rises = np.diff(levels, prepend=0) > 0
-        return cls(tuple((starts[rises] * grid).tolist()), tuple(levels[rises].tolist()))
+        return cls._rising(starts * grid, levels)
 
-    def stepping_at(self, output: int) -> "Calibration":
-        """The same scores, but the step that holds this output starts there."""
-        step = int(np.searchsorted(self.starts, output, side="right")) - 1
-        return Calibration((*self.starts[:step], output, *self.starts[step + 1 :]), self.levels)
+    @classmethod
+    def fit_across_gap(cls, outputs: Ids, true: np.ndarray, weights: np.ndarray) -> "Calibration":
+        """One curve below CUTOFF and a higher one from there, each on the scale of a logit."""
+        far = outputs >= CUTOFF
+        logits = np.minimum(outputs[far], _MOST_BEYOND) // _STEEPER
+        # One more true fact lets there be a curve where validation saw none.
+        known = np.r_[logits, _MOST_BEYOND // _STEEPER], np.r_[true[far], True]
+        upper = cls.fit(*known, np.r_[weights[far], weights.max(initial=1)])
+        lower = cls.fit(unflattened(outputs[~far]), true[~far], weights[~far])
+        beyond = np.arange(CUTOFF, _MOST_BEYOND, OUTPUT_UNIT // 8)
+        high = upper.per_mille(beyond // _STEEPER).clip(2)
+        below = np.unique(flattened(np.array(lower.starts, int)))
+        low = lower.per_mille(unflattened(below)).clip(max=high[0] - 1)
+        return cls._rising(np.r_[below, beyond], np.r_[low, high])
+
+    @classmethod
+    def _rising(cls, starts: Ids, levels: Ids) -> "Calibration":
+        rises = np.diff(levels, prepend=0) > 0
+        return cls(tuple(starts[rises].tolist()), tuple(levels[rises].tolist()))
 
     def per_mille(self, outputs: Ids) -> Ids:
         """The score of each output."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kg2rules.encoders.coloured import ranges
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
 from kg2rules.errors import InputError
@@ -43,6 +44,35 @@ class Task:
     def degrees(self) -> Ids:
         """(entities,) how often each is an end of a fact."""
         return np.bincount(self.graph.facts[:, ::2].ravel(), minlength=self.graph.size)
+
+    @cached_property
+    def asks_unlinked(self) -> bool:
+        """Whether the validation facts were picked to join entities that no other fact joins.
+
+        Then training hides all facts between the two entities that it asks about.
+        """
+
+        def linked(facts: Ids) -> tuple[int, int]:
+            facts = facts[facts[:, 0] != facts[:, 2]]
+            fact, row = self.joining(facts)
+            return len(np.unique(fact[(self.graph.facts[row] != facts[fact]).any(1)])), len(facts)
+
+        (usual, every), (found, asked) = linked(self.positives), linked(self.validation.facts)
+        return 10 * (found + 1) < usual / max(every, 1) * asked
+
+    def joining(self, facts: Ids) -> tuple[Ids, Ids]:
+        """The position of each fact, with each row of the graph that relates its two entities."""
+        keys, rows = self._pairs
+        asked = _pair_keys(facts)
+        firsts = np.searchsorted(keys, asked)
+        counts = np.searchsorted(keys, asked, "right") - firsts
+        return np.arange(len(facts)).repeat(counts), rows[ranges(firsts, counts)]
+
+    @cached_property
+    def _pairs(self) -> tuple[Ids, Ids]:
+        rows = np.flatnonzero(self.graph.facts[:, 1] < len(self.vocabulary.relations))
+        order = np.argsort(keys := _pair_keys(self.graph.facts[rows]), kind="stable")
+        return keys[order], rows[order]
 
     @classmethod
     def of(
@@ -131,3 +161,9 @@ class Task:
             valid=None if negatives is None else inside(held),
             negatives=None if negatives is None else inside(negatives),
         )
+
+
+def _pair_keys(facts: Ids) -> Ids:
+    """The same number for both orders of a fact's entities."""
+    s, o = facts[:, ::2].T.astype(np.int64)
+    return np.minimum(s, o) << 32 | np.maximum(s, o)

@@ -1,8 +1,9 @@
 """The number of compute threads, and sharing work among them."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -13,6 +14,8 @@ from kg2rules.errors import InputError
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+
+_AHEAD = 2
 
 
 @contextmanager
@@ -38,3 +41,31 @@ def in_threads(function: Callable[[Part], Result], parts: Sequence[Part]) -> lis
         return list(map(function, parts))
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, parts))
+
+
+def ahead(
+    function: Callable[[Part], Result], parts: Iterable[Part]
+) -> Generator[Result, None, None]:
+    """The function's result for each part. Given a second thread, that works on the next ones."""
+    if numba.get_num_threads() < 2:
+        yield from map(function, parts)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        waiting: deque[Future[Result]] = deque()
+        for part in parts:
+            waiting.append(pool.submit(function, part))
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+
+@contextmanager
+def torch_on_one_thread() -> Iterator[None]:
+    """For many small operations, which threads only slow down, and whose sums they would vary."""
+    before = torch.get_num_threads()
+    numba.get_num_threads()  # starting numba's threads resets torch's
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -6,14 +6,14 @@ import numpy as np
 
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary, best_of_each
-from kg2rules.gnn.calibration import LOWEST_LOGIT, OUTPUT_UNIT, Calibration
+from kg2rules.gnn.calibration import CUTOFF, LOWEST_LOGIT, OUTPUT_UNIT, Calibration
 from kg2rules.gnn.metrics import ranking_quality, ranks
 from kg2rules.gnn.predictor import Predictor, Scorer
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT = 3000
 _RANKED_CELLS = 5_000_000  # facts times entities
-_SEARCHED_CELLS = 60_000_000  # anchors times facts
+_SEARCHED_CELLS = 20_000_000  # anchors times facts
 _FALSE_PER_TRUE = 20
 
 
@@ -31,10 +31,10 @@ class Validation:
         sample = self.facts[:: -(-len(self.facts) // most)]
         return ranks(scorer, vocabulary, sample, self.known.facts)
 
-    def calibrate(self, model: Predictor, scorer: Scorer, cutoff: int | None = None) -> None:
+    def calibrate(self, model: Predictor, scorer: Scorer, gaps: bool = False) -> None:
         """Set the model's calibration, its threshold, and its quality at that threshold.
 
-        The threshold is the score of the output ``cutoff``, if one is given. Else it is chosen.
+        If outputs have ``gaps``, the threshold is the score just beyond those. Else it is chosen.
         For calibrated scores, F_beta is greatest at the threshold max F_beta / (1 + beta^2).
         With negatives beta is 1. Without, it is 1/2, and the threshold is kept from 0.3 to 0.5.
         """
@@ -54,7 +54,8 @@ class Validation:
             true[seen],
             np.where(true, weight, false_weight)[seen],
         )
-        calibration = Calibration.fit(outputs, true, weights)
+        fit = Calibration.fit_across_gap if gaps else Calibration.fit
+        calibration = fit(outputs, true, weights)
 
         scores = calibration.per_mille(outputs)
         hits, said = (
@@ -65,9 +66,8 @@ class Validation:
         square, least, most = (0.25, 300, 500) if self.negatives is None else (1, 1, 999)
         f_beta = (1 + square) * hits / (square * weight * len(positives) + said)
         threshold = int(np.clip(round(1000 * f_beta[1:].max() / (1 + square)), least, most))
-        if cutoff is not None and calibration.per_mille(np.array([cutoff]))[0]:
-            calibration = calibration.stepping_at(cutoff)
-            threshold = int(calibration.per_mille(np.array([cutoff]))[0])
+        if gaps:
+            threshold = int(calibration.per_mille(np.array([CUTOFF]))[0])
         model.calibration, model.threshold = calibration, threshold / 1000
         model.validation = {
             **ranking_quality(self.ranking(scorer, model.vocabulary)),

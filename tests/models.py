@@ -44,6 +44,7 @@ def random_model(seed, encoding="anchored", width=3, rounds=1, depth=2, density=
             elif name.endswith("mix"):
                 drawn = (drawn + np.eye(*values.shape)) / gain
             values.copy_(torch.from_numpy(drawn * (gain if name.endswith("gate") else 1)))
+    mark(network, rng)
     network.project()
     relations = len(VOCABULARY.relations)
     allowed = np.array([[p < relations, p != 0] for p in range(VOCABULARY.heads)])
@@ -62,9 +63,18 @@ def random_model(seed, encoding="anchored", width=3, rounds=1, depth=2, density=
                     level * 64
                 ).floor() / 64
     for readout in network.relation_readout, network.class_readout:
-        readout.muted[:] = torch.from_numpy(rng.random(len(readout.muted)) < 0.3)
+        readout.gap[:] = torch.from_numpy(rng.choice([0, 0, 1, 50], len(readout.gap)))
     network.project()
     return MGNN(VOCABULARY, network, allowed, CALIBRATION)
+
+
+def mark(network, rng):
+    """Random marks, among them empty and repeated ones."""
+    colours = 2 * network.relations, len(network.features.gate)
+    for readout, count in zip(
+        (network.relation_readout, network.class_readout), colours, strict=True
+    ):
+        readout.marks[:] = torch.from_numpy(rng.integers(-1, count, readout.marks.shape))
 
 
 def chain_model():
@@ -73,7 +83,7 @@ def chain_model():
     with torch.no_grad():
         for step, scale in zip(network.steps, network.scales, strict=True):
             step.gate[2 * VOCABULARY.ids["relation", "q"]] = step.mix[0] = scale.bias[0] = 1
-        network.relation_readout.weight[0, -1] = 5
+        network.relation_readout.weight[0, 3] = 5
         network.relation_readout.bias[:] = -3
     allowed = np.zeros((VOCABULARY.heads, 2), bool)
     allowed[0, 0] = True

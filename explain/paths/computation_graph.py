@@ -144,7 +144,7 @@ class Neighbours:
         return ranges(self.starts[entities], self.degrees[entities])
 
 
-@kernel(nogil=True)
+@kernel()
 def _walk_costs(
     starts: Ids,
     heads: Ids,

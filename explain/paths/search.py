@@ -27,7 +27,7 @@ def cheapest_paths(
     return [path[path >= 0] for path in pool[taken]], totals[taken]
 
 
-@kernel(nogil=True)
+@kernel()
 def _yen(
     tails: Ids,
     heads: Ids,
@@ -72,7 +72,7 @@ def _yen(
             size += 1
 
 
-@kernel(nogil=True)
+@kernel()
 def _complete(
     path: Ids, step: int, tails: Ids, heads: Ids, costs: Array, least: Array, last: Ids
 ) -> float:

@@ -10,8 +10,9 @@ from torch import Tensor
 from kg2rules.explain.rules import trees
 from kg2rules.explain.rules.trees import Tree, beyond, having, of_first, turned
 from kg2rules.gnn.mgnn.kernels import MAX_MESSAGE, MAX_STATE, UNIT
-from kg2rules.gnn.mgnn.layer import Layer, Readout
+from kg2rules.gnn.mgnn.layer import Layer
 from kg2rules.gnn.mgnn.model import MGNN
+from kg2rules.gnn.mgnn.readout import Readout
 
 TOP = MAX_STATE * UNIT
 
@@ -85,7 +86,7 @@ class Circuit:
         So the fact is not in the graph, and its ends differ unless the relation may be reflexive.
         """
         readout, last = self.network.relation_readout, self.network.shape.rounds
-        if readout.ceilings[output] < self.cutoff:
+        if not readout.can_reach(self.cutoff)[output]:
             return _NEVER
         inputs = [*map(Input, self._vertices(last, self.paired))]
         if not self.paired:
@@ -94,18 +95,30 @@ class Circuit:
             for level in range(1, self.network.shape.depth + 1):
                 states = self._step(level, states, output if level == 1 else -1)
                 inputs += [Input(node, turned) for node in states]
+            peers = [*self._vertices(last, False), *self._pairs(self.network.shape.depth - 1)]
+            inputs += [self._of_second(node, output) for node in peers]
+            marker, colours = _mark(self._pairs(0)[0]), readout.marks[output].tolist()
+            inputs += [self._of_second(_NEVER if c in (-1, output) else marker, c) for c in colours]
         return self._output(readout, output, inputs)
 
     def member(self, output: int) -> Sum:
         """A class's output at the entity FIRST."""
-        if self.network.class_readout.ceilings[output] < self.cutoff:
+        readout = self.network.class_readout
+        if not readout.can_reach(self.cutoff)[output]:
             return _NEVER
         inputs = [*map(Input, self._vertices(self.network.shape.rounds, False))]
-        return self._output(self.network.class_readout, output, inputs)
+        for c in readout.marks[output].tolist():
+            inputs.append(Input(_mark(_ONE) if c >= 0 else _NEVER, self._view(c), False))
+        return self._output(readout, output, inputs)
+
+    def _of_second(self, node: Node, colour: int) -> Input:
+        """The node at those that send to SECOND along this colour."""
+        return Input(node, lambda tree: turned(beyond(tree, [colour])), False)
 
     def _output(self, readout: Readout, output: int, inputs: list[Input]) -> Sum:
         terms = list(zip(integers(readout.weight[output]).tolist(), inputs, strict=True))
-        return Sum(terms, int(integers(readout.bias)[output]) * UNIT - self.cutoff + 1, 1, 1)
+        lack = readout.needed(self.cutoff)[output] - integers(readout.bias)[output] * UNIT
+        return Sum(terms, 1 - int(lack), 1, 1)
 
     def _vertex_layer(self, level: int, pair: bool) -> list[Sum]:
         """The channels of an entity or, in the ``pairs`` encoding, of a pair."""
@@ -165,6 +178,10 @@ class Circuit:
         if (p := colour - self.network.relations) < self.network.relations:
             return partial(beyond, colours=[colour])
         return partial(having, labels=[p, int(self.model.vocabulary.implied[p])])
+
+
+def _mark(node: Node) -> Sum:
+    return Sum([(MAX_STATE, Input(node))], 0, 1, TOP)
 
 
 def _layer(layer: Layer, own: list[Input], sender: _Sender) -> list[Sum]:

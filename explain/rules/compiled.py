@@ -17,6 +17,8 @@ from kg2rules.explain.rules.program import ENTITY, LINK, Language, X, Y, header
 from kg2rules.gnn.mgnn.kernels import MAX_MESSAGE, MAX_STATE, UNIT
 from kg2rules.gnn.mgnn.layer import Layer
 from kg2rules.gnn.mgnn.model import MGNN
+from kg2rules.gnn.mgnn.network import END, MARKS, PAIR_PEERS, PAIRS, PEERS, START
+from kg2rules.gnn.mgnn.readout import Readout
 
 CLAIM = (
     "Compiled: Datalog with aggregates, equal to the model on every graph.\n"
@@ -56,6 +58,15 @@ live_{n}({v},Q) :- part_{n}({v},Q,I,K,S).
 sum_{n}({v},Q,T) :- live_{n}({v},Q), T = #sum {{ S,I,K : part_{n}({v},Q,I,K,S) }}.
 """
 _PART = "part_{n}({v},Q,{i},K,W*S) :- {state}({v},K,S), weight_{n}({i},K,Q,W)."
+_PEERS = """
+peer_{n}({v},Q,K,S) :- {state}({sender},K,S), edge(U,Q,V), weight_{n}({i},K,Q,W).
+peered_{n}({v},Q,K) :- peer_{n}({v},Q,K,S).
+part_{n}({v},Q,{i},K,W*M) :- peered_{n}({v},Q,K), weight_{n}({i},K,Q,W),
+    M = #max {{ S : peer_{n}({v},Q,K,S) }}.
+"""
+_MARKS = f"""
+part_{{n}}({{v}},Q,{{i}},K,W*{_TOP}) :- {{fact}}, mark_{{n}}(Q,K,C), weight_{{n}}({{i}},K,Q,W).
+"""
 _PAIR_GRAPH = f"""
 % An entity is the vertex (X,0), and two linked entities are the vertex (X,Y).
 vertex(X,0) :- {ENTITY}(X).
@@ -154,10 +165,20 @@ class _Compiler:
             self._add(_CLIP, v="A,V", total=f"product_{n}", after=f"state_{n}")
             states.append(f"state_{n}")
         weights = self._needed("relation")
-        self._sum("anchor", "V", [entity_state], weights[:1])
-        self._sum("other", "V", [entity_state], weights[1:2])
-        self._sum("pair", "A,V", states[1:], weights[2:])
+        self._sum("anchor", "V", [entity_state], weights[[START]])
+        self._sum("other", "V", [entity_state], weights[[END, PEERS]])
+        self._add(_PEERS, n="other", v="V", i=1, state=entity_state, sender="U")
+        self._sum("pair", "A,V", states[1:], np.r_[weights[PAIRS], weights[[PAIR_PEERS, MARKS]]])
+        self._add(_PEERS, n="pair", v="A,V", i=len(states) - 1, state=states[-2], sender="A,U")
+        self._marks("pair", "A,V", len(states), "edge(A,C,V)", self.network.relation_readout)
+        self._marks("class", "V", 1, "feature(V,C)", self.network.class_readout)
         self._add(_ANCHORED_OUTPUTS)
+
+    def _marks(self, n: str, v: str, block: int, fact: str, readout: Readout) -> None:
+        marks = readout.marks.numpy()
+        used = (marks >= 0) & (readout.weights[MARKS] > 0) & readout.can_reach(self.cutoff)[:, None]
+        self._facts(f"mark_{n}", np.c_[np.argwhere(used), marks[used]].tolist())
+        self._add(_MARKS, n=n, v=v, i=block, fact=fact)
 
     def _layer(
         self, n: str, layer: Layer, v: str, before: str | None, sender: str, after: str = "state"
@@ -186,8 +207,8 @@ class _Compiler:
         predicted, relations = self.language.model.allowed.max(1), self.network.relations
         readout = self.network.class_readout if kind == "class" else self.network.relation_readout
         used = predicted[relations:] if kind == "class" else predicted[:relations].repeat(2)
-        used = used & (readout.ceilings >= self.cutoff)
-        needed = self.cutoff - UNIT * integers(readout.bias)
+        used = used & readout.can_reach(self.cutoff)
+        needed = readout.needed(self.cutoff) - UNIT * integers(readout.bias)
         rows = [(q, int(needed[q])) for q in np.flatnonzero(used).tolist()]
         self._facts(f"needed_{kind}", rows, f"Output Q fires when its sum reaches this: {kind}")
         weights, width = integers(readout.weight).T * used, self.network.shape.width

@@ -1,7 +1,7 @@
-"""Short rules that counting supports, as goals for training.
+"""Short rules that counting supports, for a network to start from.
 
 Left to itself, a network also leans on facts that merely tend to be there, and its sound rules
-grow atoms that add nothing. So it is taught to fire on these bodies alone. Lessons are never
+grow atoms that add nothing. So it starts with a channel for each of these bodies. Lessons are never
 printed: the program is extracted from what the network has become.
 """
 
@@ -15,7 +15,7 @@ from kg2rules.encoders.coloured import entity_edges
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph, fact_keys
 from kg2rules.errors import LimitError
-from kg2rules.explain.rules.bodies import CodedRule, as_graph
+from kg2rules.explain.rules.bodies import CodedRule
 from kg2rules.explain.rules.chains import frequent_chains
 from kg2rules.explain.rules.cover import spread_over_predicates
 from kg2rules.explain.rules.matching import Matcher
@@ -60,10 +60,8 @@ def count_lessons(task: Task, depth: int) -> Lessons | None:
             covered.update(keys)
     if not kept:
         return None
-    rules = [one.lesson for one in kept]
-    bodies, heads = as_graph(list(map(counter.rule, rules)), task.vocabulary)
     derived = CodedGraph(task.graph.size, np.concatenate([one.heads for one in kept]))
-    return Lessons(rules, bodies, heads, derived)
+    return Lessons([one.lesson for one in kept], derived)
 
 
 class _Counter:

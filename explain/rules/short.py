@@ -18,9 +18,8 @@ from kg2rules.explain.rules.bodies import CodedRule, body_graph
 from kg2rules.explain.rules.budget import Budget, OutOfBudget
 from kg2rules.explain.rules.patterns import Company, Pattern, patterns
 from kg2rules.explain.rules.subsumption import most_general
-from kg2rules.gnn.calibration import OUTPUT_UNIT
 from kg2rules.gnn.mgnn.model import MGNN
-from kg2rules.gnn.mgnn.network import features
+from kg2rules.gnn.mgnn.readout import Reading, Readout, whole
 
 _LOG = logging.getLogger(__name__)
 MAX_ATOMS = 8
@@ -73,7 +72,7 @@ class _Search:
         graph: CodedGraph | None,
         heads: Sequence[int] | None,
     ) -> None:
-        self.model, self.least, self.budget = model, cutoff / OUTPUT_UNIT, budget
+        self.model, self.cutoff, self.budget = model, cutoff, budget
         self.company = None if graph is None else Company(model.vocabulary, graph)
         self.paired, relations = model.network.shape.encoding == "pairs", model.network.relations
         self.labels = {
@@ -81,14 +80,14 @@ class _Search:
             False: np.arange(relations, len(model.vocabulary)),
         }
         first = relations if model.network.shape.encoding == "entities" else 0
-        ceilings = np.r_[
-            model.network.relation_readout.ceilings.reshape(-1, 2).max(1),
-            model.network.class_readout.ceilings,
+        possible = np.r_[
+            model.network.relation_readout.can_reach(cutoff).reshape(-1, 2).any(1),
+            model.network.class_readout.can_reach(cutoff),
         ]
         wanted = [
             p
-            for p in (range(len(ceilings)) if heads is None else heads)
-            if p >= first and ceilings[p] >= cutoff
+            for p in (range(len(possible)) if heads is None else heads)
+            if p >= first and possible[p]
         ]
         between = [p for p in wanted if p < relations and model.allowed[p, 0]]
         self.heads = {
@@ -180,20 +179,20 @@ class _Search:
         sides = []
         for a, b in [(x, x + 1), (x + 1, x)] if pattern.roots == 2 else [(x, x)]:
             fires = np.zeros((count, 2 * len(relations)), bool)
-            if len(relations) and network.possible(context, a[:1], b[:1])[0]:
-                inputs = features(network.pair_blocks(context, a, np.arange(count), b))
-                table = network.relation_readout.table(
-                    inputs, np.r_[2 * relations, 2 * relations + 1]
-                )
-                fires = table.numpy() >= self.least
+            if len(relations) and network.possible(context.graph, a[:1], b[:1])[0]:
+                reading = network.read_pairs(context, a, np.arange(count), b)
+                outputs = np.r_[2 * relations, 2 * relations + 1]
+                fires = self._reach(network.relation_readout, reading, outputs)
             sides.append(fires)
         fires = sides[0] | np.roll(sides[-1], len(relations), 1)
         if pattern.roots == 2:
             return fires
-        members = network.class_readout.table(
-            context.vertices.at(x).gather(), classes - network.relations
-        )
-        return np.c_[fires[:, : len(relations)], members.numpy() >= self.least]
+        reading = network.read_entities(context, x)
+        members = self._reach(network.class_readout, reading, classes - network.relations)
+        return np.c_[fires[:, : len(relations)], members]
+
+    def _reach(self, readout: Readout, reading: Reading, outputs: Ids) -> np.ndarray:
+        return whole(readout.table(reading, outputs)) >= readout.needed(self.cutoff)[outputs]
 
 
 def _parts(count: int, size: int) -> Iterator[slice]:

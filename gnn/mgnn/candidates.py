@@ -1,82 +1,65 @@
-"""A weighted sample of the entities that compete as answers in a training query."""
+"""A sample of the entities that compete as answers in a training query, with their chances.
 
-import numba
+The likely rivals are near the anchor, or answer such queries for others. So a query draws the ends
+of random walks, the targets of edges of its own colour, and a few entities evenly.
+"""
+
 import numpy as np
 
-from kg2rules.encoders.coloured import Edges
+from kg2rules.encoders.anchored import Pairs
+from kg2rules.encoders.coloured import Edges, offsets
 from kg2rules.encoders.graph import Ids
 from kg2rules.kernel import kernel
 
 Array = np.ndarray
 
-
-def sample_candidates(
-    links: Edges, anchors: Ids, prior: Array, depth: int, count: int, rng: np.random.Generator
-) -> tuple[Ids, Ids, Array]:
-    """About ``count`` entities an anchor: its position, the entity, and 1 / its chance.
-
-    Each distance from the anchor gets an equal share. Within one, half goes by ``prior``
-    (anchors, entities) and half by the number of walks, as the likely rivals have much of either.
-    """
-    offsets = rng.random((len(anchors), depth + 2))
-    entity, weight = _sample(links.starts, links.source, anchors, prior, count, offsets)
-    anchor, slot = np.nonzero(weight)
-    return anchor, entity[anchor, slot], weight[anchor, slot]
+_WALKS, _TYPICAL, _EVEN = 32, 12, 4
+_STAY = 0.25  # the chance that a walk rests for a step
 
 
-@kernel(parallel=True, fastmath=True)
-def _sample(
-    starts: Array, source: Array, anchors: Array, prior: Array, count: int, offsets: Array
-) -> tuple[Array, Array]:
-    entity = np.empty((len(anchors), count + offsets.shape[1]), np.int64)
-    weight = np.zeros(entity.shape, np.float32)
-    for i in numba.prange(len(anchors)):
-        _sample_one(starts, source, anchors[i], prior[i], count, offsets[i], entity[i], weight[i])
-    return entity, weight
+class Candidates:
+    """``answers`` is (K, 2): for each known answer, its output and its entity."""
+
+    def __init__(self, size: int, outputs: int, answers: Ids) -> None:
+        self.size, self.counts = size, np.bincount(answers[:, 0], minlength=outputs)
+        self.keys, self.firsts = np.sort(answers @ np.array([size, 1])), offsets(self.counts)
+
+    def draw(
+        self, edges: Edges, anchors: Ids, outputs: Ids, depth: int, rng: np.random.Generator
+    ) -> Ids:
+        """(anchors, draws) entities, some of them more than once."""
+        ends = anchors[:, None].repeat(_WALKS, 1)
+        for _ in range(depth):
+            first, luck = edges.starts[ends], (rng.random(ends.shape) - _STAY) / (1 - _STAY)
+            degree = edges.starts[ends + 1] - first
+            moves = (luck >= 0) & (degree > 0)
+            ends[moves] = edges.source[(first + luck * degree)[moves].astype(int)]
+        places = rng.integers(self.counts[outputs, None], size=(len(anchors), _TYPICAL))
+        typical = self.keys[self.firsts[outputs, None] + places] % self.size
+        return np.c_[ends, typical, rng.integers(self.size, size=(len(anchors), _EVEN))]
+
+    def chances(self, edges: Edges, anchors: Ids, outputs: Ids, layers: list[Pairs]) -> Array:
+        """For each of a cone's last pairs, the chance that ``draw`` gives it."""
+        walk, entities, degrees = np.ones(len(anchors), np.float32), anchors, np.diff(edges.starts)
+        for pairs in layers:
+            links = pairs.edges.starts, pairs.edges.source
+            walk, entities = _walk_on(walk, degrees[entities], *links, pairs.before), pairs.entity
+        asked = outputs[layers[-1].anchor]
+        keys = asked * self.size + entities
+        typical = np.searchsorted(self.keys, keys, "right") - np.searchsorted(self.keys, keys)
+        missed = (1 - walk.astype(float)) ** _WALKS * (1 - 1 / self.size) ** _EVEN
+        return 1 - missed * (1 - typical / self.counts[asked]) ** _TYPICAL
 
 
 @kernel(fastmath=True)
-def _sample_one(
-    starts: Array,
-    source: Array,
-    anchor: int,
-    prior: Array,
-    count: int,
-    offsets: Array,
-    entity: Array,
-    weight: Array,
-) -> None:
-    size, far = len(prior), len(offsets) - 1
-    ring, walks = np.full(size, far, np.int8), np.zeros(size, np.float32)
-    order, ends = np.empty(size + 1, np.int32), np.zeros(far + 2, np.int64)
-    ring[anchor], walks[anchor], order[0], ends[1], found = 0, 1, anchor, 1, 1
-    for r in range(1, far):
-        for u in order[ends[r - 1] : ends[r]]:
-            share = walks[u] / np.float32(np.sqrt(starts[u + 1] - starts[u] + 1))
-            for v in source[starts[u] : starts[u + 1]]:
-                order[found] = v
-                found += ring[v] == far
-                ring[v] = np.minimum(ring[v], r)
-                walks[v] += share * (ring[v] == r)
-        ends[r + 1] = found
-    for v in range(size):
-        if ring[v] == far:
-            order[found], walks[v] = v, 1
-            found += 1
-    ends[far + 1], taken, left = size, 0, float(count)
-    for r in range(far + 1):
-        members = order[ends[r] : ends[r + 1]]
-        quota = min(len(members), left / (far + 1 - r))
-        left -= quota
-        priors = paths = 1e-30
-        for v in members:
-            priors, paths = priors + float(prior[v]), paths + float(walks[v])
-        position, by_prior, by_walks = offsets[r], quota / 2 / priors, quota / 2 / paths
-        for v in members:  # systematic sampling
-            chance = (
-                1.0 if quota == len(members) else min(1, by_prior * prior[v] + by_walks * walks[v])
-            )
-            position += chance
-            if position >= 1 and taken < len(entity):
-                entity[taken], weight[taken] = v, 1 / chance
-                position, taken = position - 1, taken + 1
+def _walk_on(chances: Array, degrees: Array, starts: Array, source: Array, before: Array) -> Array:
+    """The chance of a walk to be at each row, from those of the layer before."""
+    after, sent = np.zeros(len(before), np.float32), np.empty_like(chances)
+    for row, chance in enumerate(chances):
+        sent[row] = chance * (1 - _STAY) / max(degrees[row], 1)
+    for t, row in enumerate(before):
+        total = 0.0 if row < 0 else chances[row] * (_STAY if degrees[row] else 1)
+        for e in range(starts[t], starts[t + 1]):
+            total += sent[source[e]]
+        after[t] = total
+    return after

@@ -29,7 +29,7 @@ MAX_STATE = 4
 MAX_MESSAGE = 32
 TILE = 32
 
-_kernel = kernel(nogil=True, error_model="numpy")
+_kernel = kernel(_nrt=False)  # for what allocates nothing, so need not count references
 
 
 class Values(NamedTuple, Generic[Numbers]):
@@ -56,7 +56,7 @@ class Links(NamedTuple):
     scale: Array  # (T,)
 
 
-@_kernel
+@kernel()
 def forward(
     values: Values, links: Links, rounded: bool, totals: Array, out: Array, first: int, last: int
 ) -> None:
@@ -84,7 +84,7 @@ def forward(
                 store(state, out, top + i, k)
 
 
-@_kernel
+@kernel()
 def backward(
     values: Values,
     links: Links,

@@ -16,11 +16,8 @@ from torch import Tensor, nn
 
 from kg2rules.encoders.coloured import Edges
 from kg2rules.encoders.graph import Ids
-from kg2rules.gnn.mgnn.kernels import UNIT, Links, Values
-from kg2rules.gnn.mgnn.propagation import exact_products, gather, indices, propagate
-
-MAX_WEIGHT = 32  # also of a bias, up or down
-CEILING = 1.25  # the greatest logit of a muted output
+from kg2rules.gnn.mgnn.kernels import Links, Values
+from kg2rules.gnn.mgnn.propagation import gather, indices, propagate
 
 _serials = count()
 
@@ -100,42 +97,3 @@ class Layer(nn.Module):
         rows = (np.ascontiguousarray(block.rows, np.int32) for block in (own, scale))
         links = Links(targets, edges.starts, edges.colour, edges.source, *rows)
         return Values(*values, scale.state.values), links
-
-
-class Readout(nn.Module):
-    """output[q] = weight[q] . features + bias[q], with weights that are not negative.
-
-    Where ``muted[q]`` is 1, it is capped at CEILING: it ranks, but predicts nothing by default.
-    """
-
-    muted: Tensor
-
-    def __init__(self, outputs: int, features: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.zeros(outputs, features))
-        self.bias = nn.Parameter(torch.zeros(outputs))
-        self.register_buffer("muted", torch.zeros(outputs))
-
-    def each(self, features: Tensor, outputs: Ids) -> Tensor:
-        """(K,) one output for each row of features."""
-        q = indices(outputs, features)
-        logits = (features * self.weight.index_select(0, q)).sum(1) + self.bias.index_select(0, q)
-        return self._capped(logits, q)
-
-    def table(self, features: Tensor, outputs: Ids) -> Tensor:
-        """(K, len(outputs)) these outputs for every row of features."""
-        q = indices(outputs, features)
-        with exact_products():
-            return self._capped(torch.addmm(self.bias[q], features, self.weight[q].T), q)
-
-    @property
-    def ceilings(self) -> Ids:
-        """(outputs,) a bound on each integer output."""
-        return np.where(self.muted.cpu().numpy() > 0, int(CEILING * UNIT**2), 2**24)
-
-    def _capped(self, logits: Tensor, q: Tensor) -> Tensor:
-        return (
-            logits.where(self.muted[q] == 0, logits.clamp(max=CEILING))
-            if self.muted.any()
-            else logits
-        )

@@ -12,8 +12,9 @@ from kg2rules.encoders.graph import Graph, Ids
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
 from kg2rules.gnn.calibration import Calibration
 from kg2rules.gnn.mgnn.kernels import MAX_MESSAGE, MAX_STATE, UNIT
-from kg2rules.gnn.mgnn.layer import Layer, Readout
-from kg2rules.gnn.mgnn.network import Network, Shape, limits
+from kg2rules.gnn.mgnn.layer import Layer
+from kg2rules.gnn.mgnn.network import MAX_WEIGHT, Network, Shape, limits
+from kg2rules.gnn.mgnn.readout import Readout
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
 from kg2rules.gnn.model_file import ModelFile
 from kg2rules.gnn.predictor import Predictor
@@ -72,8 +73,10 @@ class MGNN(Predictor):
 
     def to_file(self) -> ModelFile:
         """Weights as whole numbers of 1/UNIT."""
-        weights = self.network.state_dict().items()
-        tensors = {name: (values * UNIT).numpy().astype(np.int16) for name, values in weights}
+        tensors = {
+            name: (values * UNIT).short().numpy() if values.is_floating_point() else values.numpy()
+            for name, values in self.network.state_dict().items()
+        }
         metadata = {
             "shape": asdict(self.network.shape),
             "vocabulary": asdict(self.vocabulary),
@@ -96,10 +99,16 @@ class MGNN(Predictor):
             raise ValueError("a relation is predicted only of an entity with itself")
         with torch.device("meta"):
             network = Network(shape, vocabulary)
-        expected = {name: (tuple(v.shape), "int16") for name, v in network.state_dict().items()}
+        expected = {
+            name: (tuple(values.shape), "int16" if values.is_floating_point() else "int32")
+            for name, values in network.state_dict().items()
+        }
         if expected != {name: (v.shape, str(v.dtype)) for name, v in tensors.items()}:
             raise ValueError("the weights do not fit the network")
-        weights = {name: torch.tensor(v, dtype=torch.float32) / UNIT for name, v in tensors.items()}
+        weights = {
+            name: torch.tensor(v.astype(np.float32) / UNIT if v.dtype == np.int16 else v)
+            for name, v in tensors.items()
+        }
         network.load_state_dict(weights, assign=True)
         scoring = cls._scoring_from_json(metadata)
         return cls(vocabulary, network, allowed, **scoring, settings=dict(metadata["settings"]))
@@ -107,8 +116,10 @@ class MGNN(Predictor):
 
 def _prove_bounds(network: Network) -> None:
     """Check the signs, that outputs are exact in float32, and that no sum wraps in clingo."""
+    colours = {"relation": 2 * network.relations, "class": len(network.features.gate)}
     for name, values in network.state_dict().items():
-        least, most = limits(name)
+        marks = name.endswith("marks")
+        least, most = (-1, colours[name.partition("_")[0]] - 1) if marks else limits(name)
         if not ((least <= values) & (values <= most)).all():
             raise ValueError(f"{name} is not between {least} and {most}")
     for name, module in network.named_modules():
@@ -119,7 +130,7 @@ def _prove_bounds(network: Network) -> None:
                 (total + module.bias.abs()) * UNIT**3 < 2**31
             ).all()
         elif isinstance(module, Readout):
-            fits = ((module.weight.sum(1) * MAX_STATE + module.bias.abs()) * UNIT**2 < 2**24).all()
+            fits = ((module.weight.sum(1) * MAX_STATE + 2 * MAX_WEIGHT) * UNIT**2 <= 2**24).all()
         else:
             continue
         if not fits:

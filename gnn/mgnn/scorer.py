@@ -12,14 +12,13 @@ from kg2rules.encoders.coloured import offsets
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph
 from kg2rules.gnn.calibration import OUTPUT_UNIT
-from kg2rules.gnn.mgnn.layer import Rows
-from kg2rules.gnn.mgnn.network import Network, directed, features
-from kg2rules.gnn.mgnn.propagation import exact_products, indices
-from kg2rules.gnn.mgnn.search import Search
+from kg2rules.gnn.mgnn.network import Network, directed
+from kg2rules.gnn.mgnn.propagation import indices
+from kg2rules.gnn.mgnn.readout import Reading, whole
+from kg2rules.gnn.mgnn.search import Found, Search, slices
 from kg2rules.gnn.predictor import Scorer
 
 BATCH_WALKS = 200_000  # anchors are batched until their work is about so many walks
-_TABLE_CELLS = 500_000
 
 
 class MGNNScorer(Scorer):
@@ -58,17 +57,18 @@ class MGNNScorer(Scorer):
         """(B, 2) logits with the subject as anchor, and with the object; -inf if impossible."""
         return self._logits(facts, np.arange(2 * len(facts))).view(-1, 2)
 
-    def read(self, facts: Ids, sides: Ids) -> Iterator[tuple[Ids, list[Rows], Ids, bool]]:
+    def read(self, facts: Ids, sides: Ids) -> Iterator[tuple[Ids, Reading, Ids, bool]]:
         """Batches of the possible ones among ``sides`` (2i and 2i + 1 belong to fact i).
 
-        With each come the blocks that its readout reads, its outputs, and whether they are classes.
+        With each comes what its readout reads, its outputs, and whether they are classes.
         """
         s, p, o = facts[sides // 2].T.astype(np.int64)
         a, b = np.where(sides % 2, o, s), np.where(sides % 2, s, o)
         allowed, unary = self.allowed[p, (s == o).astype(int)], p >= self.network.relations
         if (at := np.flatnonzero(allowed & unary)).size:
-            yield sides[at], [self.context.vertices.at(a[at])], p[at] - self.network.relations, True
-        at = np.flatnonzero(allowed & ~unary & self.network.possible(self.context, a, b))
+            reading = self.network.read_entities(self.context, a[at])
+            yield sides[at], reading, p[at] - self.network.relations, True
+        at = np.flatnonzero(allowed & ~unary & self.network.possible(self.context.graph, a, b))
         at = at[np.argsort(a[at], kind="stable")]
         anchors, firsts = np.unique(a[at], return_index=True)
         firsts = np.append(firsts, len(at))
@@ -77,9 +77,8 @@ class MGNNScorer(Scorer):
             keys = np.searchsorted(anchors[batch], a[part]) * self.graph.size + b[part]
             keys, row = np.unique(keys, return_inverse=True)
             pairs = np.divmod(keys, self.graph.size)
-            blocks = self.network.pair_blocks(self.context, anchors[batch], *pairs)
-            blocks = [state.at(rows[row]) for state, rows in blocks]
-            yield sides[part], blocks, 2 * p[part] + sides[part] % 2, False
+            reading = self.network.read_pairs(self.context, anchors[batch], *pairs).at(row)
+            yield sides[part], reading, 2 * p[part] + sides[part] % 2, False
 
     def candidates(self, anchors: Ids, relations: Ids, inverse: Ids) -> Ids:
         """Each query's outputs, from the asking side. A run of equal anchors shares its work."""
@@ -87,16 +86,12 @@ class MGNNScorer(Scorer):
         result = np.full((len(anchors), self.graph.size), self.NEVER, np.int32)
         if not len(self._outputs):
             return result
-        if self.network.shape.encoding == "anchored":
-            start, end = self._unjoined(anchors, outputs)
-            with exact_products():
-                alone = start.diagonal()[:, None] + end @ self.context.vertices.values.T
-            result[:] = _integers(alone)
-            self._search(self.NEVER).add_lifts(anchors, outputs, result)
-            np.minimum(result, readout.ceilings[outputs, None], out=result, casting="unsafe")
+        if self.network.anchored:
+            sums = self._search(self.NEVER).sums(anchors, outputs)
+            result = readout.integer_outputs(sums, outputs[:, None])
         else:
-            for query, entity, blocks in self._linked(anchors):
-                result[query, entity] = _integers(readout.each(features(blocks), outputs[query]))
+            for query, entity, reading in self._linked(anchors):
+                result[query, entity] = whole(readout.each(reading, outputs[query]))
         result[~self.allowed[relations, 0]] = self.NEVER
         irreflexive = np.flatnonzero(~self.allowed[relations, 1])
         result[irreflexive, anchors[irreflexive]] = self.NEVER
@@ -126,65 +121,39 @@ class MGNNScorer(Scorer):
     def _logits(self, facts: Ids, sides: Ids) -> Tensor:
         """(2B,) the logits of these sides, and -inf for the rest."""
         logits = self.network.features.bias.new_full((2 * len(facts),), -torch.inf)
-        for at, blocks, outputs, of_class in self.read(facts, sides):
+        for at, reading, outputs, of_class in self.read(facts, sides):
             readout = self.network.class_readout if of_class else self.network.relation_readout
-            logits[indices(at, logits)] = readout.each(features(blocks), outputs)
+            logits[indices(at, logits)] = readout.each(reading, outputs)
         return logits
 
     def _contenders(
         self, cutoff: int, anchors: Ids
     ) -> Iterator[tuple[Ids, Ids, Ids, np.ndarray | bool]]:
         """Batches of facts, sides, outputs, and whether those are exact or only upper bounds."""
-        least, anchored = cutoff / OUTPUT_UNIT, self.network.shape.encoding == "anchored"
-        ceilings = self.network.relation_readout.ceilings
-        if (ceilings[self._outputs] >= cutoff).any() and len(anchors):
-            for a, q, b, outputs, exact in (
-                self._search(cutoff).reaching(cutoff, anchors) if anchored else ()
-            ):
-                yield directed(a, q, b), q % 2, np.minimum(outputs, ceilings[q]), exact
-            others = self._unjoined_reaching if anchored else self._linked_reaching
-            for a, q, b, logits in others(least, anchors):
-                yield directed(a, q, b), q % 2, np.minimum(_integers(logits), ceilings[q]), True
-        classes = np.flatnonzero(self.allowed[self.network.relations :, 1])
-        for rows in _slices(len(anchors), len(classes)):
-            states = self.context.vertices.at(anchors[rows]).gather()
-            row, column, logits = _at_least(
-                self.network.class_readout.table(states, classes), least
+        network, readout = self.network, self.network.relation_readout
+        if readout.can_reach(cutoff)[self._outputs].any() and len(anchors):
+            find = self._search(cutoff).reaching if network.anchored else self._linked_reaching
+            for a, q, b, sums, exact in find(readout.needed(cutoff), anchors):
+                yield directed(a, q, b), q % 2, readout.integer_outputs(sums, q), exact
+        readout = network.class_readout
+        classes = np.flatnonzero(self.allowed[network.relations :, 1] & readout.can_reach(cutoff))
+        for rows in slices(len(anchors), len(classes)):
+            table = whole(
+                readout.table(network.read_entities(self.context, anchors[rows]), classes)
             )
-            a, p = anchors[rows][row], classes[column] + self.network.relations
-            yield np.stack([a, p, a], 1), 0 * a, _integers(logits), True
+            row, column = np.nonzero(table >= readout.needed(cutoff)[classes])
+            a, q = anchors[rows][row], classes[column]
+            facts = np.stack([a, q + network.relations, a], 1)
+            yield facts, 0 * a, readout.integer_outputs(table[row, column], q), True
 
-    def _linked_reaching(
-        self, least: float, anchors: Ids
-    ) -> Iterator[tuple[Ids, Ids, Ids, Tensor]]:
-        """In the ``pairs`` encoding, batches of anchor, output, other entity and logit."""
-        for anchor, entity, blocks in self._linked(anchors):
-            for rows in _slices(len(anchor), len(self._outputs)):
-                inputs = features([state.at(at[rows]) for state, at in blocks])
-                table = self.network.relation_readout.table(inputs, self._outputs)
-                row, column, logits = _at_least(table, least)
-                yield anchors[anchor[rows][row]], self._outputs[column], entity[rows][row], logits
-
-    def _unjoined_reaching(
-        self, least: float, anchors: Ids
-    ) -> Iterator[tuple[Ids, Ids, Ids, Tensor]]:
-        """The same for start(a) + end(b): the logit if no walk joins a and b, else less."""
-        search, states = self._search(round(least * OUTPUT_UNIT)), self.context.vertices.values
-        outputs = search.outputs
-        best_ends = torch.from_numpy(search.readout.best_end.max(0)).to(states.device)
-        for part in _slices(len(anchors), len(outputs)):
-            starts, weights = self._unjoined(anchors[part], outputs)
-            hopeful = starts + best_ends >= least
-            for i in hopeful.any(0).nonzero()[:, 0].tolist():
-                with exact_products():
-                    ends = states @ weights[i]
-                firsts = hopeful[:, i].nonzero()[:, 0]
-                seconds = (ends + starts[:, i].max() >= least).nonzero()[:, 0]
-                for rows in _slices(len(firsts), len(seconds)):
-                    table = starts[firsts[rows], i, None] + ends[seconds]
-                    row, column, logits = _at_least(table, least)
-                    a = anchors[part][firsts[rows].cpu().numpy()[row]]
-                    yield a, np.full(len(a), outputs[i]), seconds.cpu().numpy()[column], logits
+    def _linked_reaching(self, needed: Ids, anchors: Ids) -> Iterator[Found]:
+        """As ``Search.reaching``, in the ``pairs`` encoding."""
+        for anchor, entity, reading in self._linked(anchors):
+            for rows in slices(len(anchor), len(self._outputs)):
+                table = whole(self.network.relation_readout.table(reading.at(rows), self._outputs))
+                row, column = np.nonzero(table >= needed[self._outputs])
+                a, b = anchors[anchor[rows][row]], entity[rows][row]
+                yield a, self._outputs[column], b, table[row, column], True
 
     @cached_property
     def _outputs(self) -> Ids:
@@ -193,27 +162,19 @@ class MGNNScorer(Scorer):
         return np.flatnonzero(predicted.repeat(2) & (self.network.shape.encoding != "entities"))
 
     def _search(self, cutoff: int) -> Search:
-        """A search for the outputs whose ceiling lets them reach the cutoff."""
-        outputs = self._outputs[self.network.relation_readout.ceilings[self._outputs] >= cutoff]
+        """A search for the outputs that can reach the cutoff."""
+        outputs = self._outputs[self.network.relation_readout.can_reach(cutoff)[self._outputs]]
         if len(outputs) not in self._searches:
             self._searches[len(outputs)] = Search(self.network, self.context, outputs)
         return self._searches[len(outputs)]
 
-    def _unjoined(self, anchors: Ids, outputs: Ids) -> tuple[Tensor, Tensor]:
-        """(anchors, outputs) what the anchor and the bias add; (outputs, d) the other's weights."""
-        readout, width = self.network.relation_readout, self.network.shape.width
-        q = indices(outputs, readout.bias)
-        with exact_products():
-            start = self.context.vertices.at(anchors).gather() @ readout.weight[q, :width].T
-        return start + readout.bias[q], readout.weight[q, width : 2 * width]
-
-    def _linked(self, anchors: Ids) -> Iterator[tuple[Ids, Ids, list[Rows]]]:
-        """In the ``pairs`` encoding, batches of anchor's position, linked entity and blocks."""
+    def _linked(self, anchors: Ids) -> Iterator[tuple[Ids, Ids, Reading]]:
+        """In the ``pairs`` encoding, batches of anchor's position, linked entity and reading."""
         starts = self.context.graph.edges.starts
         for batch in self._batches(starts[anchors + 1] - starts[anchors]):
             anchor, entity = self.context.graph.linked(anchors[batch])
-            blocks = self.network.pair_blocks(self.context, anchors[batch], anchor, entity)
-            yield batch.start + anchor, entity, blocks
+            reading = self.network.read_pairs(self.context, anchors[batch], anchor, entity)
+            yield batch.start + anchor, entity, reading
 
     def _batches(self, work: np.ndarray) -> Iterator[slice]:
         groups = np.cumsum(work) // max(self.batch, self.graph.size // 4)  # each clears its marks
@@ -243,17 +204,4 @@ class MGNNScorer(Scorer):
 
 
 def _integers(logits: Tensor) -> Ids:
-    return (logits.detach() * OUTPUT_UNIT).clamp(min=Scorer.NEVER).int().cpu().numpy()
-
-
-def _slices(rows: int, columns: int) -> Iterator[slice]:
-    """Runs of rows whose table fits the processor's cache."""
-    size = max(1, _TABLE_CELLS // max(columns, 64))
-    return (slice(first, first + size) for first in range(0, rows if columns else 0, size))
-
-
-def _at_least(table: Tensor, least: float) -> tuple[Ids, Ids, Tensor]:
-    """The rows, columns and values of the cells that reach a bound."""
-    rows = (table.amax(1) >= least).nonzero()[:, 0]
-    row, column = (table[rows] >= least).nonzero().T
-    return rows[row].cpu().numpy(), column.cpu().numpy(), table[rows[row], column]
+    return whole(logits.clamp(min=Scorer.NEVER / OUTPUT_UNIT))

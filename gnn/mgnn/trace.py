@@ -21,7 +21,8 @@ def witnesses(scorer: MGNNScorer, facts: Ids, least: float = 0) -> list[Ids]:
     """
     network, trace = scorer.network, _Trace(least)
     sides = 2 * np.arange(len(facts)) + scorer.sides(facts).argmax(1).numpy()
-    for at, blocks, outputs, of_class in scorer.read(facts, sides):
+    for at, reading, outputs, of_class in scorer.read(facts, sides):
+        blocks = reading.for_outputs(outputs)
         readout = network.class_readout if of_class else network.relation_readout
         weights = readout.weight[outputs].split(network.shape.width, 1)
         for block, weight in zip(blocks, weights, strict=True):

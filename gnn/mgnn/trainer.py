@@ -2,18 +2,24 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from kg2rules.gnn.mgnn.network import Network
+from kg2rules.gnn.mgnn.batches import Batches
+from kg2rules.gnn.mgnn.layer import Layer
+from kg2rules.gnn.mgnn.network import Network, limits
+from kg2rules.gnn.mgnn.objective import batch_loss
 from kg2rules.gnn.model_file import ModelFile, reading
+from kg2rules.gnn.threads import ahead, torch_on_one_thread
 
 _LOG = logging.getLogger(__name__)
 _RATE = 0.03
+_PULL, _FEW_FACTS = 0.5, 8000  # with more facts, the pull falls as 1 / sqrt(facts)
 _REPORT_SECONDS = 5
 CHECKPOINT_SECONDS = 60
 
@@ -57,46 +63,70 @@ class Checkpoint:
 
 
 def descend(
-    network: Network,
-    loss: Callable[[int], Tensor],
+    batches: Batches,
     steps: int,
+    fixed: Mapping[Layer, list[int]],
+    penalty: Callable[[Network], Tensor] | None = None,
     seconds: float | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> None:
-    """Adam, with the weights put back within their signs after each step.
+    """Adam on all but the ``fixed`` channels, with the weights put back within their signs.
 
     The rate rises over the first tenth of the steps (or of the seconds) and then falls to 0.
     """
-    groups: dict[float, list[Tensor]] = {}
+    network, groups = batches.network, dict[float, list[Tensor]]()
     for name, values in network.named_parameters():
         groups.setdefault(_speed(name), []).append(values)
     parameters = [{"params": values, "speed": speed} for speed, values in groups.items()]
     # A large eps keeps faint, steady gradients from wiping out what rare relations have learned.
     optimiser = torch.optim.Adam(parameters, eps=1e-4, fused=True)
     first = checkpoint.restore(optimiser) if checkpoint else 0
+    bounds = [(values.detach(), *limits(name)) for name, values in network.named_parameters()]
+    masks = [
+        (values, _free(layer, fixed[layer])) for layer in fixed for values in layer.parameters()
+    ]
+    pull = network.anchored * _PULL * min(1, (_FEW_FACTS / len(batches.task.positives)) ** 0.5)
     started = reported = saved = time.perf_counter()
-    for step in range(first, steps):
-        now = time.perf_counter()
-        if step == first + 1:  # the first step may have waited for the compiler
-            started = now
-        timed = first / steps + (now - started) / seconds if seconds else 0
-        progress = max((step + 0.5) / steps, timed)
-        if progress >= 1:
-            break
-        for group in optimiser.param_groups:
-            group["lr"] = _RATE * group["speed"] * min(progress / 0.1, (1 - progress) / 0.9)
-        optimiser.zero_grad()
-        value = loss(step)
-        value.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 2, foreach=True)
-        optimiser.step()
-        network.project()
-        if now - reported > _REPORT_SECONDS:
-            reported = now
-            _LOG.info("Training: %d%%, loss %.2f", 100 * progress, value.item())
-        if checkpoint and now - saved >= CHECKPOINT_SECONDS:
-            saved = now
-            checkpoint.save(optimiser, step + 1)
+    with torch_on_one_thread(), closing(ahead(batches, range(first, steps))) as prepared:
+        for step, batch in enumerate(prepared, first):
+            now = time.perf_counter()
+            if step == first + 1:  # the first step may have waited for the compiler
+                started = now
+            timed = first / steps + (now - started) / seconds if seconds and step > first else 0
+            progress = max((step + 0.5) / steps, timed)
+            if progress >= 1:
+                break
+            rate = _RATE * min(progress / 0.1, (1 - progress) / 0.9)
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group["speed"]
+            optimiser.zero_grad()
+            loss = batch_loss(batches, batch) + (penalty(network) if penalty else 0)
+            loss.backward()
+            for values, free in masks:
+                if values.grad is not None:
+                    values.grad *= free
+            torch.nn.utils.clip_grad_norm_(_parameters(optimiser), 2, foreach=True)
+            optimiser.step()
+            _pull_together(network.relation_readout.weight.detach(), rate * pull)
+            for values, least, most in bounds:
+                values.clamp_(least, most)
+            if now - reported > _REPORT_SECONDS:
+                reported = now
+                _LOG.info("Training: %d%%, loss %.2f", 100 * progress, loss.item())
+            if checkpoint and now - saved >= CHECKPOINT_SECONDS:
+                saved = now
+                checkpoint.save(optimiser, step + 1)
+
+
+def _pull_together(weight: Tensor, share: float) -> None:
+    """Move each output's weights towards the mean: a rare relation has little else to go by."""
+    weight.lerp_(weight.mean(0), share)
+
+
+def _free(layer: Layer, channels: list[int]) -> Tensor:
+    free = torch.ones_like(layer.bias)
+    free[channels] = 0
+    return free
 
 
 def _speed(parameter: str) -> float:

@@ -4,38 +4,38 @@ import hashlib
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
-from torch import Tensor
 
 from kg2rules.encoders.coloured import entity_edges
 from kg2rules.gnn.calibration import OUTPUT_UNIT
+from kg2rules.gnn.mgnn.batches import BATCH, Batches
+from kg2rules.gnn.mgnn.gaps import open_gaps
+from kg2rules.gnn.mgnn.initial import choose_marks, initialise
 from kg2rules.gnn.mgnn.kernels import UNIT
 from kg2rules.gnn.mgnn.labels import is_labelling, label_penalty, wire_labels
-from kg2rules.gnn.mgnn.lessons import CUTOFF, Lessons
+from kg2rules.gnn.mgnn.lessons import Lessons
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network, Shape
-from kg2rules.gnn.mgnn.objective import BATCH, Objective
 from kg2rules.gnn.mgnn.thinning import thin
 from kg2rules.gnn.mgnn.trainer import Checkpoint, descend
-from kg2rules.gnn.mgnn.wiring import initialise, wire
+from kg2rules.gnn.mgnn.wiring import Wiring
 from kg2rules.gnn.settings import Training
 from kg2rules.gnn.task import Task
-from kg2rules.gnn.threads import using_threads
 
 _LOG = logging.getLogger(__name__)
 
 MAX_FACTS = 300_000  # of a larger graph, training sees a part
 _PASSES, _STEPS = 7, (400, 2000)  # over the facts, within these bounds
-_THREADED_FACTS = 30_000  # with fewer, waking threads costs more than they save
+_TAUGHT = 0.9  # of the lessons' support, or the default width is doubled
 _MAX_DEPTH = 6
 _MAX_BALL = 1500  # entities around an anchor from which a fourth or later layer may start
 _BALL_A_SECOND = 10  # and a third or later one, for each second of a time limit
-_PRUNING_LOSS = (0.001, 0.3, 0)  # of validation MRR, of the mean true logit, and of lessons
+_PRUNING_LOSS = (0.001, 0.3)  # of validation MRR, and of the mean true logit
 _PRUNING_FACTS = 500
 
 Teacher = Callable[[Task, int], Lessons | None]  # from the task and the longest path
@@ -49,33 +49,43 @@ def train_mgnn(
         task = task.part(MAX_FACTS, settings.seed)
         _LOG.info("Training on a part of the graph with %s facts.", f"{len(task.graph.facts):,}")
     shape, lessons = _plan(task, settings, teacher)
-    network = Network(shape, task.vocabulary)
-    objective = Objective(network, task, settings.seed, lessons.derived if lessons else None)
-    initialise(network, objective.colours, settings.seed)
-    labelling = is_labelling(network, task.allowed)
-    if labelling:
-        wire_labels(network, task.allowed)
-    wire(network, lessons.rules if lessons else [])
-    network.to(settings.device)
-
-    def loss(step: int) -> Tensor:
-        shortfall = lessons.loss(network, task.allowed) if lessons else 0
-        return objective(step) + shortfall + (label_penalty(network) if labelling else 0)
-
+    batches, wiring = _start(shape, task, settings, lessons)
+    if not (settings.width or settings.time_limit) and _is_crowded(wiring, lessons):
+        batches, wiring = _start(replace(shape, width=2 * shape.width), task, settings, lessons)
+    network = batches.network.to(settings.device)
     steps = settings.steps or int(np.clip(_PASSES * len(task.positives) // BATCH, *_STEPS))
+    penalty = label_penalty if is_labelling(network, task.allowed) else None
     saved = Checkpoint(checkpoint, _key(task, settings)) if checkpoint else None
-    with using_threads(1 if len(task.graph.facts) < _THREADED_FACTS else None):
-        descend(network, loss, steps, settings.time_limit, saved)
+    descend(batches, steps, wiring.fixed, penalty, settings.time_limit, saved)
     model = MGNN(task.vocabulary, network.cpu(), task.allowed, settings=asdict(settings))
-    _prune(model, task, lessons)
-    cutoff = None
-    if lessons and task.validation.negatives is None:
-        lessons.rein_in(model, task)
-        cutoff = CUTOFF
-    task.validation.calibrate(model, model.on_coded(task.validation_graph), cutoff)
+    _prune(model, task)
+    gaps = bool(wiring.taps) and task.validation.negatives is None
+    if lessons and gaps:
+        open_gaps(model, task, wiring.taps, lessons.derived)
+    task.validation.calibrate(model, model.on_coded(task.validation_graph), gaps)
     if thin(model, task, model.calibration.cutoff(model.threshold)):
-        task.validation.calibrate(model, model.on_coded(task.validation_graph), cutoff)
+        task.validation.calibrate(model, model.on_coded(task.validation_graph), gaps)
     return model
+
+
+def _start(
+    shape: Shape, task: Task, settings: Training, lessons: Lessons | None
+) -> tuple[Batches, Wiring]:
+    """A network with its starting weights and lessons, and the batches for it."""
+    network, rules = Network(shape, task.vocabulary), lessons.rules if lessons else []
+    batches = Batches(network, task, settings.seed, lessons.derived if lessons else None)
+    initialise(network, batches.colours, settings.seed)
+    if network.anchored:
+        choose_marks(network, task, rules)
+    if is_labelling(network, task.allowed):
+        wire_labels(network, task.allowed)
+    return batches, Wiring(network, rules)
+
+
+def _is_crowded(wiring: Wiring, lessons: Lessons | None) -> bool:
+    """Whether the lessons that found no room have much of the support."""
+    support = sum(lesson.support for lesson in (lessons.rules if lessons else []))
+    return sum(lesson.support for lesson in wiring.taught) < _TAUGHT * support
 
 
 def _plan(task: Task, settings: Training, teacher: Teacher) -> tuple[Shape, Lessons | None]:
@@ -86,9 +96,10 @@ def _plan(task: Task, settings: Training, teacher: Teacher) -> tuple[Shape, Less
     if not settings.layers:
         depth, deepest = _depths(task, settings.time_limit or math.inf)
     lessons, relations = teacher(task, deepest), len(task.vocabulary.relations)
-    paths = [len(r.colours) for r in lessons.rules if r.predicate < relations] if lessons else []
+    paths = [r for r in lessons.rules if r.predicate < relations] if lessons else []
+    depth = max([depth, *(min(r.layers, r.reversed().layers, deepest) for r in paths)])
     rounds = 2 if task.allowed[relations:].any() else 1
-    return Shape("anchored", settings.width or 32, rounds, max([depth, *paths])), lessons
+    return Shape("anchored", settings.width or 32, rounds, depth), lessons
 
 
 def _depths(task: Task, seconds: float) -> tuple[int, int]:
@@ -117,14 +128,14 @@ def _depths(task: Task, seconds: float) -> tuple[int, int]:
     return depth, _MAX_DEPTH
 
 
-def _prune(model: MGNN, task: Task, lessons: Lessons | None) -> None:
-    """Zero the smallest weights, as far as validation and the lessons allow."""
+def _prune(model: MGNN, task: Task) -> None:
+    """Zero the smallest weights, as far as validation allows. Those of lessons are larger."""
 
     def quality() -> np.ndarray:
         scorer = model.on_coded(task.validation_graph)
         mrr = np.mean(1 / task.validation.ranking(scorer, task.vocabulary))
         logits = scorer.outputs(task.validation.facts[:_PRUNING_FACTS]) / OUTPUT_UNIT
-        return np.array([mrr, logits.clip(-10, 3).mean(), lessons.learned(model) if lessons else 0])
+        return np.array([mrr, logits.clip(-10, 3).mean()])
 
     weights = [v for name, v in model.network.named_parameters() if not name.endswith("bias")]
     needed = quality() - _PRUNING_LOSS

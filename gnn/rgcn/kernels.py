@@ -32,7 +32,7 @@ class _Messages(torch.autograd.Function):
         return *map(torch.from_numpy, gradients), None
 
 
-@kernel(nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _forward(x: Array, mix: Array, scale: Array, arcs: Array) -> Array:
     nodes, bases, width = x.shape
     out = np.zeros((nodes, width), x.dtype)
@@ -45,7 +45,7 @@ def _forward(x: Array, mix: Array, scale: Array, arcs: Array) -> Array:
     return out
 
 
-@kernel(nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _backward(
     x: Array, mix: Array, scale: Array, arcs: Array, d_out: Array
 ) -> tuple[Array, Array, Array]:

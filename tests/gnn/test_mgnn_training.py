@@ -5,45 +5,45 @@ import pytest
 
 import kg2rules
 from benchmarks.planted import consequences, planted
+from kg2rules.encoders.anchored import cone
 from kg2rules.encoders.coloured import entity_edges
 from kg2rules.encoders.graph import RDF_TYPE
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
 from kg2rules.gnn.calibration import OUTPUT_UNIT, Calibration
 from kg2rules.gnn.mgnn import trainer, training
-from kg2rules.gnn.mgnn.candidates import sample_candidates
-from kg2rules.gnn.mgnn.objective import Objective
+from kg2rules.gnn.mgnn.candidates import Candidates
 from kg2rules.gnn.task import Task
 from tests.graphs import mutual
 
 SHORT = kg2rules.Training(steps=12)
 
 
-def test_a_seed_repeats_exactly_whatever_the_order_of_lines():
+def test_a_seed_repeats_exactly_whatever_the_order_of_lines_and_the_threads():
     triples, _ = mutual()
-    first = kg2rules.train(triples, SHORT).fingerprint
-    assert kg2rules.train(triples[::-1], SHORT).fingerprint == first
+    first = kg2rules.train(triples, SHORT, threads=1).fingerprint
+    assert kg2rules.train(triples[::-1], SHORT, threads=2).fingerprint == first
     assert kg2rules.train(triples, kg2rules.Training(steps=12, seed=1)).fingerprint != first
 
 
 def test_an_interrupted_training_goes_on_to_the_same_model(tmp_path, monkeypatch):
     triples, _ = mutual()
     whole = kg2rules.train(triples, SHORT).fingerprint
-    steps, loss = [], Objective.__call__
+    steps, loss = [], trainer.batch_loss
 
-    def interrupted(objective, step):
-        steps.append(step)
+    def interrupted(batches, batch):
+        steps.append(batch)
         if len(steps) == 8:
             raise KeyboardInterrupt
-        return loss(objective, step)
+        return loss(batches, batch)
 
     monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(Objective, "__call__", interrupted)
+    monkeypatch.setattr(trainer, "batch_loss", interrupted)
     with pytest.raises(KeyboardInterrupt):
         kg2rules.train(triples, SHORT, checkpoint=tmp_path / "state")
     assert kg2rules.train(triples, SHORT, checkpoint=tmp_path / "state").fingerprint == whole
-    assert steps == [*range(8), *range(7, 12)]
+    assert len(steps) == 8 + 5
     kg2rules.train(triples[1:], SHORT, checkpoint=tmp_path / "state")
-    assert steps[13] == 0  # another graph starts afresh
+    assert len(steps) == 13 + 12  # another graph starts afresh
 
 
 def test_validation_facts_are_neither_asked_for_nor_seen_when_scored():
@@ -91,14 +91,16 @@ def test_examples_teach_a_predicate_that_the_graph_lacks(encoding, kind):
     assert len(predicted ^ wanted) < 0.05 * len(wanted)
 
 
-def test_sampled_candidates_stand_for_all_entities():
+def test_candidates_are_drawn_with_the_chances_that_weigh_them():
     rng = np.random.default_rng(0)
     facts = rng.integers([200, 2, 200], size=(300, 3))
-    edges, anchors = entity_edges(CodedGraph(200, facts), 2), np.full(3000, facts[0, 0])
-    prior = np.tile(rng.dirichlet(np.ones(200)), (3000, 1)).astype(np.float32)
-    _, entity, weight = sample_candidates(edges, anchors, prior, 3, 48, rng)
-    assert len(entity) < 55 * 3000
-    assert np.allclose(np.bincount(entity, weight, 200) / 3000, 1, atol=0.25)
+    edges, anchors = entity_edges(CodedGraph(200, facts), 2), np.full(4000, facts[0, 0])
+    candidates, outputs = Candidates(200, 2, facts[:, 1:]), np.ones(4000, int)
+    drawn = candidates.draw(edges, anchors, outputs, 3, rng)
+    shares = (drawn[:, :, None] == np.arange(200)).any(1).mean(0)
+    layers = cone(edges, anchors[:1], np.zeros(200, int), np.arange(200), 3)
+    assert shares.min() < 0.03 and shares.max() > 0.9
+    assert np.allclose(candidates.chances(edges, anchors[:1], outputs, layers), shares, atol=0.03)
 
 
 def test_scores_are_the_shares_of_true_facts():

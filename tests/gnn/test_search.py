@@ -11,15 +11,15 @@ from kg2rules.encoders.summary import Summary
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary, best_of_each, places
 from kg2rules.gnn import answers
 from kg2rules.gnn.answers import new_facts
-from kg2rules.gnn.calibration import OUTPUT_UNIT
+from kg2rules.gnn.calibration import CUTOFF, OUTPUT_UNIT
 from kg2rules.gnn.metrics import ranks
 from kg2rules.gnn.mgnn import search
-from kg2rules.gnn.mgnn.layer import CEILING
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network, Shape
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
 from kg2rules.gnn.predictor import Scorer
 from kg2rules.gnn.threads import using_threads
+from tests.models import mark
 
 RELATIONS = 5
 VOCABULARY = Vocabulary(tuple("pqrst"), ("A", "B"))
@@ -48,7 +48,8 @@ def random_model(rng, encoding, depth, width):
         values.data = torch.from_numpy(drawn).float()
     network.relation_readout.weight.data[:, : 2 * width * bool(depth)] *= 0.2
     for readout in (network.relation_readout, network.class_readout):
-        readout.muted[:] = torch.from_numpy(rng.random(len(readout.muted)) < 0.3)
+        readout.gap[:] = torch.from_numpy(rng.choice([0, 0, 1, 50], len(readout.gap)))
+    mark(network, rng)
     allowed = np.array([[1, 1], [1, 0], [1, 0], [0, 0], [1, 0], [0, 1], [0, 1]], bool)
     return MGNN(VOCABULARY, network, allowed)
 
@@ -64,19 +65,28 @@ def dense_outputs(model, graph):
     def act(values):
         return np.floor(values.clip(0, 4) * 64) / 64
 
-    for layer, scale in zip(network.steps, context.scales, strict=True):
-        best = np.zeros((2 * RELATIONS, *state.shape))
+    def maxima(states):
+        best = np.zeros((2 * RELATIONS, *states.shape))
         for s, p, o in graph.facts[graph.facts[:, 1] < RELATIONS]:
-            best[2 * p, :, o] = np.maximum(best[2 * p, :, o], state[:, s])
-            best[2 * p + 1, :, s] = np.maximum(best[2 * p + 1, :, s], state[:, o])
+            best[2 * p, :, o] = np.maximum(best[2 * p, :, o], states[:, s])
+            best[2 * p + 1, :, s] = np.maximum(best[2 * p + 1, :, s], states[:, o])
+        return best
+
+    linked = np.r_[maxima(state)[..., 0], np.zeros((1, size, size))]
+    for layer, scale in zip(network.steps, context.scales, strict=True):
+        best = maxima(state)
         message = np.einsum("cabk,ck->abk", best, layer.gate.numpy()).clip(max=32)
         total = state @ layer.own.numpy() + message @ layer.mix.numpy() + layer.bias.numpy()
         state = act(act(total) * scale.values.numpy())
         blocks.append(state)
     readout = network.relation_readout
-    logits = np.concatenate(blocks, 2) @ readout.weight.numpy().T + readout.bias.numpy()
-    logits = np.where(readout.muted.numpy(), logits.clip(max=CEILING), logits)
-    return (logits * OUTPUT_UNIT).astype(int).transpose(0, 2, 1)
+    marks = 4 * linked[readout.marks.numpy()].transpose(0, 2, 3, 1)
+    own = [np.broadcast_to(block, best.shape) for block in blocks]
+    inputs = np.concatenate([*own, maxima(blocks[1]), best, marks], 3)
+    sums = np.einsum("qabk,qk->abq", inputs, readout.weight.numpy()) + readout.bias.numpy()
+    flat = np.minimum(sums, np.minimum(1 + (sums - 1) / 64, 1.5 - 1 / OUTPUT_UNIT))
+    logits = np.maximum(flat, sums - readout.gap.numpy())
+    return np.floor(logits * OUTPUT_UNIT).astype(int).transpose(0, 2, 1)
 
 
 def all_facts(size):
@@ -120,7 +130,7 @@ def test_the_search_finds_what_scoring_every_fact_finds(encoding, depth, width, 
     outputs = model.on_coded(graph).outputs(facts)
     scorer = MGNNScorer(model.network, model.allowed, graph, batch=1000)
     high = np.quantile(outputs[outputs > Scorer.NEVER], [0.5, 0.97, 0.999, 1]).astype(int)
-    for cutoff in [*high, int(CEILING * OUTPUT_UNIT), int(CEILING * OUTPUT_UNIT) + 1]:
+    for cutoff in [*high, OUTPUT_UNIT + 50, CUTOFF - 1, CUTOFF]:
         wanted = outputs >= cutoff
         with using_threads(1 + seed % 2):
             batches = [(facts[:0], outputs[:0]), *scorer.reaching(cutoff, np.arange(graph.size))]
@@ -137,11 +147,15 @@ def test_values_are_exact_or_upper_bounds_and_both_occur(monkeypatch):
     for seed in range(12):
         rng = np.random.default_rng(seed)
         graph, model = hub_graph(rng, 40, 100), random_model(rng, "anchored", 3, 8)
-        model.network.relation_readout.muted[:] = 0
+        model.network.relation_readout.gap[:] = 0
         expected, context = dense_outputs(model, graph), model.on_coded(graph).context
         finder = search.Search(model.network, context, np.arange(2 * RELATIONS))
         cutoff = int(np.quantile(expected, 0.998))
-        for a, q, b, values, is_exact in finder.reaching(cutoff, np.arange(graph.size)):
+        for a, q, b, values, is_exact in finder.reaching(
+            np.full(2 * RELATIONS, cutoff), np.arange(graph.size)
+        ):
+            if is_exact is True:  # of pairs taken as unjoined, so a lower bound
+                continue
             excess = values - expected[a, q, b]
             assert (excess >= 0).all() and not excess[is_exact].any()
             exact, above = exact + is_exact.sum(), above + (excess > 0).sum()
