@@ -18,14 +18,14 @@ RULE = "new_friend(X,Y) :- friend(Y,X), X != Y."
 
 
 def test_a_model_of_format_1(saved_model):
-    assert set(kg2rules.predict(saved_model, GRAPH)) == {(*fact, 0.96) for fact in MISSING}
+    assert set(kg2rules.predict(saved_model, GRAPH)) == {(*fact, 0.94) for fact in MISSING}
     assert [rule.text for rule in kg2rules.extract(saved_model, GRAPH).rules] == [RULE]
 
 
 def test_a_store_of_format_1(saved_model, tmp_path):
     store = tmp_path / "store.duckdb"
     store.write_bytes(gzip.decompress(saved_model.with_suffix(".duckdb.gz").read_bytes()))
-    assert set(kg2rules.query(store, "prediction(_,S,P,O,960)")) == MISSING
+    assert set(kg2rules.query(store, "prediction(_,S,P,O,940)")) == MISSING
     assert set(kg2rules.query(store, "predicted(S,P,O), not triple(S,P,O)")) == MISSING
     assert "person107" in kg2rules.write_report(store).read_text("utf-8")
     # The fingerprints of model and graph are still those that the store recorded.
@@ -67,7 +67,7 @@ def file(saved_model):
 def test_every_weight_has_its_sign_and_bounds_checked(file, refusal):
     for name, values in file.tensors.items():
         wrong = [32767] if name != "allowed" and values.size else []
-        wrong += [-32768 if name.endswith("bias") else -1] * len(wrong)
+        wrong += [-32768 if name.endswith(("bias", "marks")) else -1] * len(wrong)
         wrong += [1] * (name.startswith("steps") and name.endswith("bias"))  # unreached pairs
         for value in wrong:
             changed = values.copy()

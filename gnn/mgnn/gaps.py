@@ -67,7 +67,7 @@ def _have_own_rules(model: MGNN, task: Task, derived: CodedGraph) -> np.ndarray:
         return often
     hubs = np.flatnonzero(task.degrees > MAX_DEGREE)  # which training saw only in part
     anchors, wrong = np.union1d(searched_anchors(task.graph), hubs), np.zeros(sides)
-    for facts, side, _ in model.on_coded(task.graph).sides_reaching(CUTOFF, anchors, own=False):
+    for facts, ends, _ in model.on_coded(task.graph).sides_reaching(CUTOFF, anchors, own=False):
         stray = ~task.known.holds(facts) & ~derived.holds(facts)
-        wrong += np.bincount((2 * facts[:, 1] + side)[stray], minlength=sides)
+        wrong += np.bincount((2 * facts[:, 1] + ends)[stray], minlength=sides)
     return often & (right >= 4 * wrong * size / len(anchors))

@@ -15,6 +15,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 32
 
+_instruction: Any = intrinsic
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
@@ -34,7 +35,7 @@ def padded(array: np.ndarray, axes: int = 1) -> np.ndarray:
     return np.ascontiguousarray(array)
 
 
-@intrinsic
+@_instruction
 def load(_: Any, array: Any, *index: Any) -> Any:
     """LANES items of a contiguous float32 array, from this index on."""
 
@@ -44,7 +45,7 @@ def load(_: Any, array: Any, *index: Any) -> Any:
     return _LANES(array, types.StarArgTuple(index)), build
 
 
-@intrinsic
+@_instruction
 def store(_: Any, value: Any, array: Any, *index: Any) -> Any:
     """Write them."""
 
@@ -71,7 +72,7 @@ def _operation(emit: Callable[..., Any], result: Any = _LANES) -> Any:
         given = zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0], strict=True)
         return emit(builder, *(_spread(context, builder, *one) for one in given))
 
-    return intrinsic(lambda _, *kinds: (result(types.StarArgTuple(kinds)), build))
+    return _instruction(lambda _, *kinds: (result(types.StarArgTuple(kinds)), build))
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any) -> Any:

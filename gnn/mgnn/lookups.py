@@ -80,6 +80,6 @@ def _fixed(senders: State, marking: bool) -> Layer:
 def _fixed_layer(width: int, marking: bool, device: torch.device) -> Layer:
     """It passes on the maximum of colour 0; or, marking, sends colour j to channel j."""
     layer = Layer(width, width if marking else 1).requires_grad_(False)
-    layer.gate += MAX_STATE * torch.eye(width) if marking else 1
-    layer.mix += torch.eye(width)
+    layer.gate.add_(MAX_STATE * torch.eye(width) if marking else 1)
+    layer.mix.add_(torch.eye(width))
     return layer.to(device)

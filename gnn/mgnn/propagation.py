@@ -84,7 +84,7 @@ class _Propagate(torch.autograd.Function):
         upstream, needed = padded(d_out.numpy()), ctx.needs_input_grad[2:]
 
         def of_part(part: tuple[int, int]) -> Values[np.ndarray]:
-            d = Values._make(np.zeros(array.shape, np.float32) for array in values)
+            d = Values[np.ndarray]._make(np.zeros(array.shape, np.float32) for array in values)
             d = d if needed[0] else d._replace(senders=d.senders[:0])
             kernels.backward(*ctx.inputs, upstream, d, *part)
             return d

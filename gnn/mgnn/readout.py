@@ -1,5 +1,6 @@
 """From states to outputs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ class Reading(NamedTuple):
     """What a readout reads of K rows: blocks of states, and then a block from each lookup."""
 
     blocks: list[Rows]
-    lookups: list[Peers | Marks]
+    lookups: Sequence[Peers | Marks]
     weights: Tensor | None = None  # of the facts
 
     def at(self, rows: Ids | slice) -> "Reading":

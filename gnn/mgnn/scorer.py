@@ -88,7 +88,7 @@ class MGNNScorer(Scorer):
             return result
         if self.network.anchored:
             sums = self._search(self.NEVER).sums(anchors, outputs)
-            result = readout.integer_outputs(sums, outputs[:, None])
+            result[:] = readout.integer_outputs(sums, outputs[:, None])
         else:
             for query, entity, reading in self._linked(anchors):
                 result[query, entity] = whole(readout.each(reading, outputs[query]))

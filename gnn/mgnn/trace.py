@@ -90,7 +90,7 @@ class _Trace:
         inputs = None, State(senders.gather()), own_copy, torch.ones(len(source)), None
         tensors, links = state.layer.inputs(*inputs)
         values, slopes = arrays(tensors), padded((gradient @ state.layer.mix.T).numpy())
-        d = Values._make(map(np.zeros_like, values))
+        d = Values[np.ndarray]._make(map(np.zeros_like, values))
         send_back(values, links, 0, len(row), slopes, d)
         self.credit(asker, edges.fact, d.weight)
         self.need(keys // size, senders, torch.from_numpy(d.senders[:, : gradient.shape[1]]))

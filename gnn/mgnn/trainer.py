@@ -108,8 +108,8 @@ def descend(
             torch.nn.utils.clip_grad_norm_(_parameters(optimiser), 2, foreach=True)
             optimiser.step()
             _pull_together(network.relation_readout.weight.detach(), rate * pull)
-            for values, least, most in bounds:
-                values.clamp_(least, most)
+            for tensor, least, most in bounds:
+                tensor.clamp_(least, most)
             if now - reported > _REPORT_SECONDS:
                 reported = now
                 _LOG.info("Training: %d%%, loss %.2f", 100 * progress, loss.item())

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from kg2rules.encoders.coloured import Edges
 from kg2rules.gnn.mgnn import propagation
 from kg2rules.gnn.mgnn.kernels import Links, Values
+from kg2rules.gnn.mgnn.products import plain_weighted_sums, weighted_sums
 from kg2rules.gnn.mgnn.propagation import plain_propagate, propagate
 
 
@@ -69,3 +70,16 @@ def test_kernel_equals_oracle_in_values_and_gradients(seed, targets, count, widt
             gradients.append(torch.autograd.grad(out, inputs, upstream, materialize_grads=True))
         assert np.array_equal(out.detach(), expected)
     assert all(map(torch.equal, *gradients))
+
+
+@given(st.integers(0, 2**32), st.integers(0, 20), st.sampled_from([1, 5, 32]))
+def test_weighted_sums_equal_their_oracle(seed, count, width):
+    rng = np.random.default_rng(seed)
+    given_ = [rng.integers(4, size=shape) for shape in [(3, 2 * width), (4, width), (4, width)]]
+    outputs, rows = rng.integers(3, size=count), rng.integers(-1, 4, size=(2, count))
+    results = []
+    for function in (weighted_sums, plain_weighted_sums):
+        weight, *states = inputs = [torch.tensor(a).float().requires_grad_() for a in given_]
+        sums = function(weight, outputs, states, list(rows))
+        results.append([sums, *torch.autograd.grad(sums, inputs, torch.arange(count).float())])
+    assert all(map(torch.equal, *results))

@@ -13,7 +13,7 @@ from kg2rules.gnn import answers
 from kg2rules.gnn.answers import new_facts
 from kg2rules.gnn.calibration import CUTOFF, OUTPUT_UNIT
 from kg2rules.gnn.metrics import ranks
-from kg2rules.gnn.mgnn import search
+from kg2rules.gnn.mgnn import search, sweep_inputs
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import Network, Shape
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
@@ -121,7 +121,7 @@ def test_every_way_to_an_output_agrees_with_the_formula(depth, width):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_search_finds_what_scoring_every_fact_finds(encoding, depth, width, seed, monkeypatch):
     monkeypatch.setattr(search, "FAN_LIMITS", (1, 4))
-    monkeypatch.setattr(search, "WORTH", [0.4, 0.001, 0.001][seed])
+    monkeypatch.setattr(sweep_inputs, "WORTH", [0.4, 0.001, 0.001][seed])
     monkeypatch.setattr(search, "_FOUND", 50)
     monkeypatch.setattr(Summary.of.__func__, "__defaults__", ([32, 4, 1][seed],))
     rng = np.random.default_rng([seed, depth, width])
@@ -142,7 +142,7 @@ def test_the_search_finds_what_scoring_every_fact_finds(encoding, depth, width, 
 
 def test_values_are_exact_or_upper_bounds_and_both_occur(monkeypatch):
     monkeypatch.setattr(search, "FAN_LIMITS", (1, 4))
-    monkeypatch.setattr(search, "WORTH", 0.001)
+    monkeypatch.setattr(sweep_inputs, "WORTH", 0.001)
     exact = above = 0
     for seed in range(12):
         rng = np.random.default_rng(seed)
