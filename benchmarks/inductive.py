@@ -2,14 +2,12 @@
 
 import resource
 import tempfile
-from collections import Counter
 from pathlib import Path
 from statistics import mean, median
 
-import numpy as np
-
 import kg2rules
 from benchmarks.harness import Results, Row, arguments, stopwatch, write_table
+from benchmarks.inductive_baselines import frequency_mrr, nodepiece
 
 FAMILIES = ("fb237", "WN18RR", "nell")
 SPLITS = [f"{family}_v{i}" for family in FAMILIES for i in (1, 2, 3, 4)]
@@ -62,21 +60,12 @@ def grail(data: Path, split: str, settings: kg2rules.Training, with_rules: bool)
     }
 
 
-def frequency_mrr(graph: kg2rules.Graph, test: list[tuple[str, str, str]]) -> float:
-    """Rank each entity by how often it has that place in that relation."""
-    known, ids, reciprocals = {*graph.triples(), *test}, graph.entity_ids, []
-    for asked, given in ((0, 2), (2, 0)):
-        counts = {p: np.zeros(len(ids)) for _, p, _ in known}
-        for (p, entity), count in Counter((t[1], t[asked]) for t in graph.triples()).items():
-            counts[p][ids[entity]] = count
-        answers: dict[tuple[str, str], list[int]] = {}
-        for fact in known:
-            answers.setdefault((fact[given], fact[1]), []).append(ids[fact[asked]])
-        for fact in set(test):
-            rivals = np.delete(counts[fact[1]], answers[fact[given], fact[1]])
-            own = counts[fact[1]][ids[fact[asked]]]
-            reciprocals.append(1 / (1 + (rivals > own).sum() + (rivals == own).sum() / 2))
-    return mean(reciprocals)
+def nodepiece_at_equal_time(data: Path, split: str, results: Results) -> Row:
+    """As many CPU seconds as our default training took."""
+    old, new = data / "grail" / split, data / "grail" / f"{split}_ind"
+    test = kg2rules.read_triples(new / "valid.txt", new / "test.txt")
+    seconds = results.rows[f"default/{split}"]["cpu_seconds"]
+    return nodepiece(old / "train.txt", new / "train.txt", test, seconds)
 
 
 def large(data: Path, name: str, steps: int | None, sample: int) -> Row:
@@ -96,6 +85,7 @@ def write_tables(rows: dict[str, Row]) -> None:
     ours = {
         "**kg2rules**": ("default", "mrr"),
         f"kg2rules, `--time-limit {QUICK_SECONDS}`": ("quick", "mrr"),
+        "NodePiece in PyKEEN, at equal time": ("nodepiece", "mrr"),
         "Relation frequency": ("default", "frequency_mrr"),
     }
     systems = {
@@ -155,6 +145,8 @@ def main() -> None:
     quick = kg2rules.Training(time_limit=QUICK_SECONDS)
     for split in SPLITS:
         results.measure(f"quick/{split}", grail, options.data, split, quick, False)
+    for split in SPLITS:
+        results.measure(f"nodepiece/{split}", nodepiece_at_equal_time, options.data, split, results)
     for name in LARGE:
         results.measure(f"large/{name}", large, options.data, name, options.steps, options.sample)
     write_tables(results.rows)

@@ -30,7 +30,7 @@ from kg2rules.gnn.task import Task
 _LOG = logging.getLogger(__name__)
 
 MAX_FACTS = 300_000  # of a larger graph, training sees a part
-_PASSES, _STEPS = 7, (400, 2000)  # over the facts, within these bounds
+_PASSES, _STEPS = 10, (400, 2500)  # over the facts, within these bounds; but at least half a pass
 _TAUGHT = 0.9  # of the lessons' support, or the default width is doubled
 _MAX_DEPTH = 6
 _MAX_BALL = 1500  # entities around an anchor from which a fourth or later layer may start
@@ -53,7 +53,7 @@ def train_mgnn(
     if not (settings.width or settings.time_limit) and _is_crowded(wiring, lessons):
         batches, wiring = _start(replace(shape, width=2 * shape.width), task, settings, lessons)
     network = batches.network.to(settings.device)
-    steps = settings.steps or int(np.clip(_PASSES * len(task.positives) // BATCH, *_STEPS))
+    steps = settings.steps or _steps(len(task.positives) // BATCH)
     penalty = label_penalty if is_labelling(network, task.allowed) else None
     saved = Checkpoint(checkpoint, _key(task, settings)) if checkpoint else None
     descend(batches, steps, wiring.fixed, penalty, settings.time_limit, saved)
@@ -80,6 +80,10 @@ def _start(
     if is_labelling(network, task.allowed):
         wire_labels(network, task.allowed)
     return batches, Wiring(network, rules)
+
+
+def _steps(a_pass: int) -> int:
+    return max(int(np.clip(_PASSES * a_pass, *_STEPS)), a_pass // 2)
 
 
 def _is_crowded(wiring: Wiring, lessons: Lessons | None) -> bool:
