@@ -41,7 +41,7 @@ def frequency_mrr(graph: kg2rules.Graph, test: list[Triple]) -> float:
 
 
 def nodepiece(old: Path, new: Path, test: list[Triple], cpu_seconds: float) -> Row:
-    """PyKEEN's inductive NodePiece with CompGCN, trained for whole epochs until the time is used."""
+    """PyKEEN's inductive NodePiece with CompGCN, trained for whole epochs until time is up."""
     from pykeen.losses import NSSALoss
     from pykeen.models import InductiveNodePieceGNN
     from pykeen.training import SLCWATrainingLoop

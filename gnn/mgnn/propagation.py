@@ -16,7 +16,7 @@ from kg2rules.gnn.mgnn.lanes import padded
 from kg2rules.gnn.threads import in_threads
 
 # The parts depend on the size alone, so that sums do not vary with the number of threads.
-_PART_WORK, _MAX_PARTS = 150_000, 4  # in edges and rows
+_PART_WORK, _MAX_PARTS = 400_000, 4  # in edges and rows
 
 
 def propagate(values: Values[Tensor], links: Links, rounded: bool) -> Tensor:
