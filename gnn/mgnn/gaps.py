@@ -8,26 +8,31 @@ weak evidence together, and each lesson's weight is raised by that much.
 import numpy as np
 import torch
 
+from kg2rules.encoders.coloured import offsets
+from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph
 from kg2rules.gnn.calibration import CUTOFF, OUTPUT_UNIT
 from kg2rules.gnn.mgnn.batches import MAX_DEGREE
 from kg2rules.gnn.mgnn.kernels import MAX_STATE, UNIT
 from kg2rules.gnn.mgnn.model import MGNN
 from kg2rules.gnn.mgnn.network import MAX_GAP, MAX_WEIGHT
-from kg2rules.gnn.mgnn.readout import Readout
+from kg2rules.gnn.mgnn.readout import Readout, whole
+from kg2rules.gnn.mgnn.scorer import MGNNScorer
+from kg2rules.gnn.mgnn.trace import witnesses
 from kg2rules.gnn.mgnn.wiring import Tap
 from kg2rules.gnn.task import Task
 from kg2rules.gnn.validation import hold_out, searched_anchors
 
 _MIN_FINDS = 50
+_SHORT, _TRIED, _SHORT_SHARE = 8, 30, 0.8  # so many atoms must do, for this share of those tried
 _ROOM = 2**24 // OUTPUT_UNIT - 2 * MAX_WEIGHT  # for a sum of weights that stays exact
 
 
 def open_gaps(model: MGNN, task: Task, taps: list[Tap], derived: CodedGraph) -> None:
     """Make each lesson's body alone predict its head, and nothing else predict at CUTOFF.
 
-    An output whose other predictions are nearly always right, and a third of its facts, has found
-    a rule of its own. It gets no gap.
+    An output whose other predictions are nearly always right, rest on few facts, and are a third
+    of its own facts, has found a rule by itself. It gets no gap.
     """
     for lesson, readout, output, column in taps:
         least = torch.ceil((lesson.logit - readout.bias[output]) / MAX_STATE * UNIT) / UNIT
@@ -58,16 +63,34 @@ def _have_own_rules(model: MGNN, task: Task, derived: CodedGraph) -> np.ndarray:
     some = task.positives[hold_out(len(task.positives), np.random.default_rng(0))]
     scorer = model.on_coded(task.graph.without(CodedGraph(size, some)))
     hidden = some[~derived.holds(some)]
-    fact, side = np.nonzero(scorer.sides(hidden).numpy() >= CUTOFF / OUTPUT_UNIT)
-    right = (
-        np.bincount(2 * hidden[fact, 1] + side, minlength=sides) * len(task.positives) / len(some)
-    )
+    fact, side = np.nonzero(whole(scorer.sides(hidden).clamp(min=0)) >= CUTOFF)
+    outputs = 2 * hidden[fact, 1] + side
+    right = np.bincount(outputs, minlength=sides) * len(task.positives) / len(some)
     sizes = np.bincount(task.positives[:, 1], minlength=task.vocabulary.heads).repeat(2)
-    if not (often := right >= np.maximum(sizes / 3, _MIN_FINDS)).any():
-        return often
+    passing = right >= np.maximum(sizes / 3, _MIN_FINDS)
+    for output in np.flatnonzero(passing):
+        found = hidden[fact[outputs == output][:_TRIED]]
+        passing[output] = _are_short(model, scorer, found, output % 2).mean() >= _SHORT_SHARE
+    if not passing.any():
+        return passing
     hubs = np.flatnonzero(task.degrees > MAX_DEGREE)  # which training saw only in part
     anchors, wrong = np.union1d(searched_anchors(task.graph), hubs), np.zeros(sides)
     for facts, ends, _ in model.on_coded(task.graph).sides_reaching(CUTOFF, anchors, own=False):
         stray = ~task.known.holds(facts) & ~derived.holds(facts)
         wrong += np.bincount((2 * facts[:, 1] + ends)[stray], minlength=sides)
-    return often & (right >= 4 * wrong * size / len(anchors))
+    return passing & (right >= 4 * wrong * size / len(anchors))
+
+
+def _are_short(model: MGNN, scorer: MGNNScorer, facts: Ids, side: int) -> np.ndarray:
+    """Whether the few facts that add most to each prediction are enough for it."""
+    ranked = witnesses(scorer, facts, least=0.02)
+    parts = [
+        np.r_[[head], scorer.graph.facts[rows[:_SHORT]]]
+        for head, rows in zip(facts, ranked, strict=True)
+    ]
+    lengths, atoms = np.array(list(map(len, parts))), np.concatenate(parts)
+    apart = atoms[:, ::2] + scorer.graph.size * np.arange(len(parts)).repeat(lengths)[:, None]
+    entities, atoms[:, ::2] = np.unique(apart, return_inverse=True)
+    heads = offsets(lengths)[:-1]
+    bodies = model.on_coded(CodedGraph(len(entities), np.delete(atoms, heads, 0).astype(np.int32)))
+    return whole(bodies.sides(atoms[heads])[:, side].clamp(min=0)) >= CUTOFF
