@@ -30,6 +30,9 @@ KINDS = {
     "edge_at_end": "edge_at_end(X,Y) :- i1(X,Y), i_side(A,Y)",
     "edge_in_middle": "edge_in_middle(X,Y) :- j1(X,A), j2(A,Y), j_side(A,B)",
     "class": "is_derived(X) :- k1(X,A), is_k(A)",
+    "neighbour": "neighbour(X,Y) :- n1(X,Y), n2(Y,A), is_n(A)",
+    "both_ends": "both_ends(X,Y) :- o1(X,A), o2(A,Y), is_o(X), is_p(Y)",
+    "far_class": "is_far(X) :- q1(X,A), q2(A,B), is_q(B)",
 }
 BOOK_RULES = [
     "recommend(Z,Y2) :- author(X,Y1), author(X,Y2), likes(Z,Y1)",

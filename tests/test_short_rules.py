@@ -39,14 +39,35 @@ def test_planted_rules_come_out_and_complete_a_graph_of_new_entities(first):
     assert len(predicted) <= 1.05 * len(new.held_out)
 
 
-def test_a_rule_that_is_no_path_is_still_found():
-    """Counting proposes only paths, so the network must find `both :- one, other` by itself."""
+def test_a_chain_of_four_steps_is_found_in_a_sparse_graph(monkeypatch):
+    monkeypatch.setitem(KINDS, "chain4", "chain4(X,Y) :- m1(X,A), m2(A,B), m3(B,C), m4(C,Y)")
+    example = planted(["chain4"], irrelevant=0)
+    model = kg2rules.train(example.graph, kg2rules.Training(steps=10))
+    assert learned_shapes(kg2rules.extract(model, example.graph).program) == {
+        shape(example.rules[0])
+    }
+
+
+@pytest.mark.parametrize("parts", ["ab", "abc"])
+def test_a_rule_of_parallel_edges_is_found(parts):
+    """Counting proposes up to two, so the network must find the rule of three by itself."""
     rng = random.Random(0)
-    pairs = sorted({tuple(f"e{i}" for i in rng.sample(range(60), 2)) for _ in range(900)})
+    pairs = sorted({tuple(f"e{i}" for i in rng.sample(range(300), 2)) for _ in range(2400)})
     rng.shuffle(pairs)
-    both, one, other = pairs[:200], pairs[:500], pairs[:200] + pairs[500:]
-    graph = [(s, "one", o) for s, o in one] + [(s, "other", o) for s, o in other]
-    graph += [(s, "both", o) for s, o in both[20:]]
+    whole = pairs[::5]
+    graph = [
+        (s, part, o)
+        for i, (s, o) in enumerate(pairs)
+        for j, part in enumerate(parts)
+        if i % len(parts) != j or i % 5 == 0
+    ]
+    graph += [(s, "all", o) for s, o in whole[30:]]
     model = kg2rules.train(graph, kg2rules.Training(steps=200, layers=1))
-    predicted = {(s, o) for s, p, o, _ in kg2rules.predict(model, graph) if p == "both"}
-    assert len(predicted ^ set(both[:20])) <= 4
+    predicted = {(s, o) for s, p, o, _ in kg2rules.predict(model, graph) if p == "all"}
+    assert len(predicted ^ set(whole[:30])) <= 2
+
+
+def test_weak_evidence_predicts_nothing_on_any_graph(example_run):
+    """So the program for all graphs is as short as that for the training graph."""
+    rules = kg2rules.extract(example_run / "model.safetensors", complete=True)
+    assert learned_shapes(rules.program) == set(map(shape, books().rules))

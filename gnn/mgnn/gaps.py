@@ -70,7 +70,7 @@ def _have_own_rules(model: MGNN, task: Task, derived: CodedGraph) -> np.ndarray:
     passing = right >= np.maximum(sizes / 3, _MIN_FINDS)
     for output in np.flatnonzero(passing):
         found = hidden[fact[outputs == output][:_TRIED]]
-        passing[output] = _are_short(model, scorer, found, output % 2).mean() >= _SHORT_SHARE
+        passing[output] = _are_short(model, scorer, found).mean() >= _SHORT_SHARE
     if not passing.any():
         return passing
     hubs = np.flatnonzero(task.degrees > MAX_DEGREE)  # which training saw only in part
@@ -81,7 +81,7 @@ def _have_own_rules(model: MGNN, task: Task, derived: CodedGraph) -> np.ndarray:
     return passing & (right >= 4 * wrong * size / len(anchors))
 
 
-def _are_short(model: MGNN, scorer: MGNNScorer, facts: Ids, side: int) -> np.ndarray:
+def _are_short(model: MGNN, scorer: MGNNScorer, facts: Ids) -> np.ndarray:
     """Whether the few facts that add most to each prediction are enough for it."""
     ranked = witnesses(scorer, facts, least=0.02)
     parts = [
@@ -93,4 +93,4 @@ def _are_short(model: MGNN, scorer: MGNNScorer, facts: Ids, side: int) -> np.nda
     entities, atoms[:, ::2] = np.unique(apart, return_inverse=True)
     heads = offsets(lengths)[:-1]
     bodies = model.on_coded(CodedGraph(len(entities), np.delete(atoms, heads, 0).astype(np.int32)))
-    return whole(bodies.sides(atoms[heads])[:, side].clamp(min=0)) >= CUTOFF
+    return bodies.outputs(atoms[heads]) >= CUTOFF

@@ -11,7 +11,7 @@ import torch
 
 from kg2rules.gnn.mgnn.kernels import MAX_STATE
 from kg2rules.gnn.mgnn.layer import Layer
-from kg2rules.gnn.mgnn.lessons import Lesson
+from kg2rules.gnn.mgnn.lessons import Condition, Lesson
 from kg2rules.gnn.mgnn.network import Network
 from kg2rules.gnn.mgnn.readout import Readout
 
@@ -36,7 +36,7 @@ class Wiring:
         self.network, self.width = network, network.shape.width
         self.taps: list[Tap] = []
         self.fixed: dict[Layer, list[int]] = defaultdict(list)  # channels
-        self._entities: dict[tuple, int] = {}
+        self._entities: dict[Lesson, int] = {}
         self._pairs: dict[tuple, int] = {}
         with torch.no_grad():
             for lesson in lessons:
@@ -59,19 +59,23 @@ class Wiring:
         sides = [(lesson, 0), (lesson.reversed(), 1)]
         path, side = sorted(sides, key=lambda one: one[0].layers)[choice]
         readout, output = self.network.relation_readout, 2 * lesson.predicate + side
-        if len(path.colours) == 1 and not path.conditions:
+        if len(path.colours) == 1 and not (path.conditions or path.beside):
             self._mark(lesson, readout, output, path.colours[0])
         elif (k := self._pair_channel(path, room)) is not None:
             self._tap(lesson, readout, output, (path.layers + 1) * self.width + k)
 
     def _pair_channel(self, path: Lesson, room: int) -> int | None:
         """Where the anchor has a condition, the walk first rests there."""
-        network, key = self.network, (path.colours, path.conditions)
+        network, key = self.network, (path.colours, path.conditions, path.beside)
         if key in self._pairs:
             return self._pairs[key]
         places = range(len(path.colours) + 1 - path.layers, len(path.colours) + 1)
-        wanted = {path.features(place) for place in places} - {()}
-        if len(self._pairs) >= room or path.layers > network.shape.depth or self._lacks(wanted):
+        wanted = {place: _walk_for(path.at(place)) for place in places if path.at(place)}
+        if (
+            len(self._pairs) >= room
+            or path.layers > network.shape.depth
+            or self._lacks(*wanted.values())
+        ):
             return None
         k = self._pairs[key] = len(self._pairs)
         for level, place in enumerate(places):
@@ -79,50 +83,50 @@ class Wiring:
             self._fix(k, step, scale)
             gain = 1 if level else MAX_STATE
             if place:
-                step.gate[path.colours[place - 1], k], step.mix[k, k] = gain, 1
+                step.gate[[path.colours[place - 1], *path.beside], k], step.mix[k, k] = gain, 1
+                step.bias[k] = -MAX_STATE * len(path.beside)
             else:
                 step.own[k, k] = gain
-            if features := path.features(place):
-                scale.own[self._having(features), k] = 1 / MAX_STATE
+            if place in wanted:
+                scale.own[self._entity_channel(wanted[place]), k] = 1 / MAX_STATE
             else:
                 scale.bias[k] = 1
         return k
 
     def _add_class(self, lesson: Lesson) -> None:
-        """Messages run against the path, from its far end to the entity."""
-        network, steps = self.network, len(lesson.colours)
-        readout, output = network.class_readout, lesson.predicate - network.relations
-        if steps + len(lesson.conditions) == 1:
-            feature = lesson.colours[0] ^ 1 if steps else lesson.conditions[0][1]
-            if feature not in readout.marks[output] and (readout.marks[output] < 0).any():
+        readout, output = self.network.class_readout, lesson.predicate - self.network.relations
+        walk = Lesson(0, lesson.colours, tuple(sorted(lesson.conditions)))
+        if len(walk.colours) + len(walk.conditions) == 1:
+            feature = walk.colours[0] ^ 1 if walk.colours else walk.at(0)[0][0]
+            if (readout.marks[output] < 0).any():
                 readout.marks[output, readout.marks[output].argmin()] = feature
-            return self._mark(lesson, readout, output, feature)
-        key = lesson.colours, lesson.conditions
-        if key not in self._entities:
-            if self._lacks({lesson.features(place) for place in range(steps)} - {()} | {key}):
-                return None
-            k = self._having(lesson.features(steps), key)
-            for layer, place in zip(network.rounds, reversed(range(steps)), strict=False):
-                layer.own[k, k] = 0
-                layer.gate[lesson.colours[place] ^ 1, k] = layer.mix[k, k] = 1
-                if features := lesson.features(place):
-                    layer.own[self._having(features), k], layer.bias[k] = 1, -MAX_STATE
-        return self._tap(lesson, readout, output, self._entities[key])
+            self._mark(lesson, readout, output, feature)
+        elif not self._lacks(walk):
+            self._tap(lesson, readout, output, self._entity_channel(walk))
 
-    def _lacks(self, keys: set[tuple]) -> bool:
-        return len(keys | self._entities.keys()) > self.width // 2
+    def _lacks(self, *walks: Lesson) -> bool:
+        """Whether the channels of entities would not be enough for these too."""
+        sides = [_walk_for(w.at(i)) for w in walks for i in range(len(w.colours)) if w.at(i)]
+        return len({*walks, *sides, *self._entities}) > self.width // 2
 
-    def _having(self, features: tuple[int, ...], key: tuple | None = None) -> int:
-        """The channel of the entities that have all these features; with a key, a new one."""
-        key, first = key or features, self.network.features
-        if key not in self._entities:
-            k = self._entities[key] = len(self._entities)
-            self._fix(k, first, *self.network.rounds)
-            first.gate[list(features), k], first.mix[k, k] = MAX_STATE, 1
-            first.bias[k] = MAX_STATE * (1 - len(features))
-            for layer in self.network.rounds:
-                layer.own[k, k] = 1
-        return self._entities[key]
+    def _entity_channel(self, walk: Lesson) -> int:
+        """The channel of the entities where this walk starts. Messages run back from its end."""
+        if walk in self._entities:
+            return self._entities[walk]
+        k = self._entities[walk] = len(self._entities)
+        first, rounds, steps = self.network.features, self.network.rounds, len(walk.colours)
+        self._fix(k, first, *rounds)
+        features = [feature for (feature,) in walk.at(steps)]
+        first.gate[features, k], first.mix[k, k] = MAX_STATE, 1
+        first.bias[k] = MAX_STATE * (1 - len(features))
+        for layer, place in zip(rounds, reversed(range(steps)), strict=False):
+            layer.gate[walk.colours[place] ^ 1, k] = layer.mix[k, k] = 1
+            if walk.at(place):
+                layer.own[self._entity_channel(_walk_for(walk.at(place))), k] = 1
+                layer.bias[k] = -MAX_STATE
+        for layer in rounds[steps:]:
+            layer.own[k, k] = 1
+        return k
 
     def _fix(self, channel: int, *layers: Layer) -> None:
         for layer in layers:
@@ -137,3 +141,9 @@ class Wiring:
     def _tap(self, lesson: Lesson, readout: Readout, output: int, column: int) -> None:
         readout.weight[output, column] = (lesson.logit - readout.bias[output]) / MAX_STATE / 2
         self.taps.append(Tap(lesson, readout, output, column))
+
+
+def _walk_for(conditions: tuple[Condition, ...]) -> Lesson:
+    """The conditions on one entity, of which at most one is about a neighbour, as a walk."""
+    colours = tuple(one[0] ^ 1 for one in conditions if len(one) > 1)
+    return Lesson(0, colours, tuple(sorted((len(one) - 1, one[-1:]) for one in conditions)))

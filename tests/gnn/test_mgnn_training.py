@@ -9,9 +9,10 @@ from kg2rules.encoders.anchored import cone
 from kg2rules.encoders.coloured import entity_edges
 from kg2rules.encoders.graph import RDF_TYPE
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
-from kg2rules.gnn.calibration import OUTPUT_UNIT, Calibration
+from kg2rules.gnn.calibration import CUTOFF, OUTPUT_UNIT, Calibration, flattened
 from kg2rules.gnn.mgnn import trainer, training
 from kg2rules.gnn.mgnn.candidates import Candidates
+from kg2rules.gnn.mgnn.network import Network, Shape
 from kg2rules.gnn.task import Task
 from tests.graphs import mutual
 
@@ -63,6 +64,20 @@ def test_validation_facts_are_neither_asked_for_nor_seen_when_scored():
     assert asked == seen == known - held
 
 
+@pytest.mark.parametrize("unlinked", [False, True])
+def test_all_facts_of_a_pair_are_hidden_if_validation_asks_only_about_unlinked_pairs(unlinked):
+    pairs = np.c_[np.arange(300), np.arange(300) + 1]
+    forward, back = np.insert(pairs, 1, 0, 1), np.insert(pairs[:, ::-1], 1, 1, 1)
+    valid = forward[:40] + [0, 0, 5] if unlinked else forward[:40] + [0, 1, 0]
+    graph, vocabulary = CodedGraph(310, np.r_[forward, back]), Vocabulary(("p", "q"))
+    task = Task.of(vocabulary, graph, np.arange(2), seed=0, valid=valid)
+    batch = Batches(Network(Shape("anchored", 4, 1, 2), vocabulary), task, 0, None)(0)
+    seen = set(zip(batch.links.source.tolist(), batch.links.target.tolist(), strict=True))
+    answers = batch.queries.entity[batch.queries.answers].tolist()
+    asked = set(zip(batch.queries.anchors.tolist(), answers, strict=False))
+    assert asked.isdisjoint(seen) == unlinked
+
+
 def test_a_graph_too_large_to_train_on_is_learned_from_a_part(monkeypatch):
     example = planted(["chain2"], entities=4000, irrelevant=0)
     monkeypatch.setattr(training, "MAX_FACTS", len(example.triples) // 3)
@@ -112,3 +127,13 @@ def test_scores_are_the_shares_of_true_facts():
     assert np.abs(calibration.per_mille(outputs) / 1000 - share).max() < 0.05
     cutoff = calibration.cutoff(0.5)
     assert calibration.per_mille(cutoff - 1) < 500 <= calibration.per_mille(cutoff)
+
+
+def test_scores_are_those_shares_on_both_sides_of_a_gap():
+    rng = np.random.default_rng(0)
+    weak, strong = rng.uniform(-3, 9, 30_000), rng.uniform(3, 15, 10_000)
+    share = np.r_[0.5 / (1 + np.exp(4 - weak)), 0.6 + strong / 50]
+    outputs = np.r_[flattened((weak * OUTPUT_UNIT).astype(int)), (strong * OUTPUT_UNIT).astype(int)]
+    calibration = Calibration.fit_across_gap(outputs, rng.random(40_000) < share, np.ones(40_000))
+    assert np.abs(calibration.per_mille(outputs) / 1000 - share).max() < 0.06
+    assert calibration.cutoff(calibration.per_mille(CUTOFF) / 1000) == CUTOFF
