@@ -68,16 +68,27 @@ def nodepiece_at_equal_time(data: Path, split: str, results: Results) -> Row:
     return nodepiece(old / "train.txt", new / "train.txt", test, seconds)
 
 
-def large(data: Path, name: str, steps: int | None, sample: int) -> Row:
-    """Train on a large graph, and rank an even sample of the test facts."""
+def large(data: Path, name: str, sample: int) -> Row:
+    """Train on a large graph, rank an even sample of the test facts, and do the rest of ``run``."""
     folder, *parts = LARGE[name]
     train, valid, graph, test, known = (part and data / folder / f"{part}.txt.gz" for part in parts)
     with stopwatch() as row:
-        model = kg2rules.train(train, kg2rules.Training(steps=steps), valid=valid, threads=1)
+        model = kg2rules.train(train, valid=valid, threads=1)
     facts = kg2rules.read_triples(test)
     found = kg2rules.evaluate(model, graph, facts[:: len(facts) // sample], filter=[test, known])
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    return row | {"mrr": found["mrr"], "facts": found["facts"], "steps": steps, "peak_mb": peak}
+    with tempfile.TemporaryDirectory() as out, stopwatch() as rest:
+        run = kg2rules.run(graph, out, model=model, threads=1)
+    users = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    return row | {
+        "mrr": found["mrr"],
+        "facts": found["facts"],
+        "width": model.network.shape.width,
+        "rest": rest,
+        "rules": len(run.rules.rules),
+        "median_atoms": median([len(rule.body) for rule in run.rules.rules] or [0]),
+        "check": run.check.passed,
+        "peak_mb": [resource.getrusage(who).ru_maxrss // 1024 for who in users],
+    }
 
 
 def write_tables(rows: dict[str, Row]) -> None:
@@ -120,23 +131,22 @@ def write_tables(rows: dict[str, Row]) -> None:
     table = [
         (
             name,
-            row["steps"] or "default",
-            round(row["cpu_seconds"]),
-            row["peak_mb"],
-            row["facts"],
-            f"{row['mrr']:.3f}",
+            *(round(part["cpu_seconds"]) for part in (row, row["rest"])),
+            " + ".join(map(str, row["peak_mb"])),
+            *(row["rules"], f"{row['median_atoms']:g}", "passes" if row["check"] else "fails"),
+            *(row["facts"], f"{row['mrr']:.3f}"),
         )
         for name in LARGE
         if (row := rows.get(f"large/{name}"))
     ]
-    write_table(PAGE, "large", ("Graph", "Steps", "CPU s", "Peak MB", "Test facts", "MRR"), table)
+    header = "Graph,Training,Rest of `run`,Peak MB,Rules,Median atoms,Check,Test facts,MRR"
+    write_table(PAGE, "large", header.split(","), table)
 
 
 def main() -> None:
     """Measure what is missing, and write the tables."""
     parser = arguments(__doc__)
-    parser.add_argument("--steps", type=int, help="training steps on the large graphs")
-    parser.add_argument("--sample", type=int, default=1000, help="test facts of a large graph")
+    parser.add_argument("--sample", type=int, default=2000, help="test facts of a large graph")
     options = parser.parse_args()
     results = Results("inductive", options)
     kg2rules.train(kg2rules.EXAMPLE, kg2rules.Training(steps=2))  # load the compiled kernels
@@ -148,7 +158,7 @@ def main() -> None:
     for split in SPLITS:
         results.measure(f"nodepiece/{split}", nodepiece_at_equal_time, options.data, split, results)
     for name in LARGE:
-        results.measure(f"large/{name}", large, options.data, name, options.steps, options.sample)
+        results.measure(f"large/{name}", large, options.data, name, options.sample)
     write_tables(results.rows)
 
 

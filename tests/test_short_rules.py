@@ -68,6 +68,7 @@ def test_a_rule_of_parallel_edges_is_found(parts):
 
 
 def test_weak_evidence_predicts_nothing_on_any_graph(example_run):
-    """So the program for all graphs is as short as that for the training graph."""
+    """So the program for all graphs is short, and soon found."""
     rules = kg2rules.extract(example_run / "model.safetensors", complete=True)
-    assert learned_shapes(rules.program) == set(map(shape, books().rules))
+    assert learned_shapes(rules.program) >= set(map(shape, books().rules))
+    assert len(rules.rules) < 12 and max(len(rule.body) for rule in rules.rules) == 3

@@ -56,7 +56,8 @@ def _gain(true: Any, derived: Any, steps: int, conditions: Any) -> Any:
 
     A condition is the best of many tried, so it must also beat chance, which goes by sqrt(derived).
     """
-    return true - CONFIDENCE * (derived + 2 ** (steps + conditions)) - conditions * derived**0.5 / 2
+    chance = (conditions + np.sign(conditions)) * derived**0.5 / 2
+    return true - CONFIDENCE * (derived + 2 ** (steps + conditions)) - chance
 
 
 def count_lessons(task: Task, depth: int) -> Lessons | None:
@@ -87,7 +88,7 @@ class _Counter:
         self.degrees.sum_duplicates()
         self.features = self.degrees.sign()  # the colours that enter each entity
         self.conditions, self.satisfied = self._conditions()
-        self.first = np.array([condition[0] for condition in self.conditions])
+        self.ends = np.array([(condition[0], condition[-1]) for condition in self.conditions])
         self.lengths = np.array(list(map(len, self.conditions)))
 
     def _conditions(self) -> tuple[list[Condition], sparse.csr_array]:
@@ -226,16 +227,10 @@ class _Counter:
     def _open(self, lesson: Lesson, place: int) -> np.ndarray:
         """The conditions that a network can test at this place, and that the head does not give."""
         p, last = lesson.predicate, place == len(lesson.colours)
-        if p >= self.relations:
-            nesting = last and place < 2
-        else:
-            nesting = all(len(condition) == 1 for condition in lesson.at(place))
-        is_end = place == 0 or (last and p < self.relations)
-        given = self.first == self._implied(p, place > 0) if is_end else False
-        return (self.lengths <= 1 + nesting) & np.logical_not(given)
-
-    def _implied(self, predicate: int, at_object: bool) -> int:
-        """The feature that a true fact itself gives one of its ends."""
-        if predicate >= self.relations:
-            return predicate + self.relations
-        return 2 * predicate + (not at_object)
+        (first, final), simple = self.ends.T, self.lengths == 1
+        if p < self.relations:
+            own = 2 * p + 1 if place == 0 else 2 * p if last else -1
+            return (first != own) & (simple | all(len(one) == 1 for one in lesson.at(place)))
+        back = lesson.colours[place - 1] if place else p + self.relations
+        is_own = (first == back) & (final == p + self.relations)
+        return ~is_own & (simple | (last and place < 2))

@@ -11,6 +11,7 @@ from kg2rules.encoders.graph import RDF_TYPE
 from kg2rules.encoders.vocabulary import CodedGraph, Vocabulary
 from kg2rules.gnn.calibration import CUTOFF, OUTPUT_UNIT, Calibration, flattened
 from kg2rules.gnn.mgnn import trainer, training
+from kg2rules.gnn.mgnn.batches import Batches
 from kg2rules.gnn.mgnn.candidates import Candidates
 from kg2rules.gnn.mgnn.network import Network, Shape
 from kg2rules.gnn.task import Task
@@ -68,7 +69,7 @@ def test_validation_facts_are_neither_asked_for_nor_seen_when_scored():
 def test_all_facts_of_a_pair_are_hidden_if_validation_asks_only_about_unlinked_pairs(unlinked):
     pairs = np.c_[np.arange(300), np.arange(300) + 1]
     forward, back = np.insert(pairs, 1, 0, 1), np.insert(pairs[:, ::-1], 1, 1, 1)
-    valid = forward[:40] + [0, 0, 5] if unlinked else forward[:40] + [0, 1, 0]
+    valid = forward[:40] + np.array([0, 0, 5] if unlinked else [0, 1, 0])
     graph, vocabulary = CodedGraph(310, np.r_[forward, back]), Vocabulary(("p", "q"))
     task = Task.of(vocabulary, graph, np.arange(2), seed=0, valid=valid)
     batch = Batches(Network(Shape("anchored", 4, 1, 2), vocabulary), task, 0, None)(0)
