@@ -149,6 +149,7 @@ def main() -> None:
         results.measure("fb237_v1: `--max-atoms 2` with the graph", short, data, None, True)
         results.measure("fb237_v1: `--max-atoms 2 --threshold 0.1`", short, data, 0.1, False)
         results.measure("fb237_v1: `check` of `--compiled`", compiled, data)
+        results.measure("fb237_v1: `--complete`", complete, lambda: freebase(data))
         results.measure("3 relations, `--layers 2 --width 4`: `--complete`", complete, narrow)
         results.measure("WN18RRv1, `pairs`, `--width 8`: `--complete`", complete, wordnet(8))
         results.measure("WN18RRv1, `pairs`: `--complete`", complete, wordnet(None))

@@ -24,13 +24,14 @@ from kg2rules.gnn.mgnn.trainer import descend
 from kg2rules.gnn.task import Task
 from kg2rules.gnn.threads import using_threads
 
-SPLITS = ["WN18RR_v1", "fb237_v1", "fb237_v4"]
+GRAPHS = {split: f"grail/{split}/train.txt" for split in ("WN18RR_v1", "fb237_v1", "fb237_v4")}
+GRAPHS["FB15k-237"] = "fb15k237/train.txt.gz"
 PATHS = {
     "kernel": (propagation.propagate, products.weighted_sums, 1),
     "plain": (propagation.plain_propagate, products.plain_weighted_sums, 1),
     "two": (propagation.propagate, products.weighted_sums, 2),
 }
-STEPS, REPEATS = 25, 3
+STEPS, REPEATS = 20, 3
 LARGE, TRAINING_STEPS, FACTS = 300_000, 100, 20
 
 Command = tuple[list, Callable[[], object]]  # its arguments, and the same through the API
@@ -153,8 +154,8 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="keep the large graph's model here, or use it")
     options = parser.parse_args()
     results = Results("speed", options)
-    for split in SPLITS:
-        results.measure(f"step/{split}", step, options.data / "grail" / split / "train.txt")
+    for split, file in GRAPHS.items():
+        results.measure(f"step/{split}", step, options.data / file)
     results.measure("--help", lambda: min((_process(["--help"]) for _ in range(5)), key=_cpu))
     with tempfile.TemporaryDirectory() as folder:
         hubs = options.model or Path(folder, "hubs.safetensors")
@@ -163,7 +164,7 @@ def main() -> None:
                 results.measure(f"{size}/{name}", command, name, size, Path(folder), hubs)
 
     rows, steps = results.rows, []
-    for split in SPLITS:
+    for split in GRAPHS:
         if row := rows.get(f"step/{split}"):
             kernel, plain, two = (row[name] for name in PATHS)
             steps.append([split, _cpu(kernel), _cpu(plain), f"{_cpu(plain) / _cpu(kernel):.1f}x"])

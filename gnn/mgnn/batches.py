@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kg2rules.encoders.anchored import Pairs, cone
 from kg2rules.encoders.coloured import ColouredGraph, Edges
 from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.vocabulary import CodedGraph
-from kg2rules.gnn.mgnn.candidates import Candidates
+from kg2rules.gnn.mgnn.candidates import Candidates, Sample, sample_linked
 from kg2rules.gnn.mgnn.network import Network, asked_from_both_ends, directed
 from kg2rules.gnn.task import Task
 
@@ -16,25 +15,20 @@ Array = np.ndarray
 
 BATCH = 32  # relation facts a step, each asked from both ends
 MAX_DEGREE = 2000  # a step sees about so many facts of a larger hub
-_LINKED_CANDIDATES = 48
 _MAX_REPEATS = 6
 _EXTRA_ANCHORS, _EXTRA_OUTPUTS = 12, 48
 _CLASS_ENTITIES = 256
 
 
 class Queries(NamedTuple):
-    """K pairs (anchors[anchor], entity). The first M are of queries, the rest of random anchors."""
+    """K sampled pairs. The first M are of queries, and the rest of random anchors."""
 
     anchors: Ids
-    anchor: Ids  # (K,)
-    entity: Ids  # (K,)
-    cone: list[Pairs]  # in the anchored encoding
-    weight: Array  # (K,) how many pairs each stands for
+    sample: Sample
+    possible: Array  # (K,) whether the encoding has outputs for the pair
     outputs: Ids  # (M,)
-    rivals: Array  # (M,) the weights, or 0 for a true fact
+    rivals: Array  # (M,) how many wrong answers each stands for
     false: Array  # (M,) the same, shared among a query's answers, and 0 if lessons derive it
-    answers: Ids  # the row of each query's hidden answer
-    possible: Array  # whether the encoding can predict that answer
     others: Ids  # outputs to ask of all the pairs
 
 
@@ -73,7 +67,9 @@ class Batches:
         anchors, outputs, answers = asked_from_both_ends(task.positives[~unary])
         self.answered = np.sort(anchors * 2 * network.relations + outputs)
         typical = np.c_[outputs, answers]
-        self._candidates = Candidates(task.graph.size, 2 * network.relations, typical)
+        self._candidates = Candidates(
+            task.graph.size, 2 * network.relations, typical, network.shape.depth
+        )
 
     @property
     def colours(self) -> float:
@@ -100,35 +96,21 @@ class Batches:
         self, graph: ColouredGraph, links: Edges, facts: Ids, rng: np.random.Generator
     ) -> Queries:
         """One pass serves the batch's queries, whose anchors tend to be hubs, and random ones."""
-        size, depth = self.task.graph.size, self.network.shape.depth
-        anchors, outputs, targets = asked_from_both_ends(facts)
+        size, (anchors, outputs, targets) = graph.entities, asked_from_both_ends(facts)
         asked, anchors = len(anchors), np.r_[anchors, rng.integers(size, size=_EXTRA_ANCHORS)]
-        outputs, firsts = (
-            np.r_[outputs, rng.choice(outputs, _EXTRA_ANCHORS)],
-            size * np.arange(len(anchors)),
-        )
-        if depth:
-            drawn = firsts[:, None] + self._candidates.draw(links, anchors, outputs, depth, rng)
+        outputs = np.r_[outputs, rng.choice(outputs, _EXTRA_ANCHORS)]
+        if self.network.anchored:
+            sample = self._candidates.sample(links, anchors, outputs, targets, rng)
         else:
-            anchor, entity = graph.linked(anchors)
-            shares = np.minimum(
-                1, _LINKED_CANDIDATES / np.bincount(anchor, minlength=len(anchors)).clip(1)
-            )
-            drawn = (firsts[anchor] + entity)[rng.random(len(anchor)) < shares[anchor]]
-        keys, row = np.unique(np.append(firsts[:asked] + targets, drawn), return_inverse=True)
-        anchor, b = np.divmod(keys, size)
-        a, layers = anchors[anchor], cone(links, anchors, anchor, b, depth) if depth else []
-        chances = (
-            self._candidates.chances(links, anchors, outputs, layers) if depth else shares[anchor]
-        )
+            sample = sample_linked(graph, anchors, targets, rng)
+        a, b = anchors[sample.anchor], sample.entity
         possible = self.network.possible(graph, a, b)
-        weight, own = possible / chances, slice(np.searchsorted(anchor, asked))
-        cells = a[own], outputs[anchor[own]], b[own]
+        weight, own = possible / sample.chances, slice(np.searchsorted(sample.anchor, asked))
+        cells = a[own], outputs[sample.anchor[own]], b[own]
         rivals = weight[own] * self.false(*cells, self.task.known)
         false = weight[own] * self.false(*cells, self.trusted) / self.answers(*cells[:2])
-        others, answers = rng.permutation(self.outputs)[:_EXTRA_OUTPUTS], row[:asked]
-        sample = anchors, anchor, b, layers, weight
-        return Queries(*sample, cells[1], rivals, false, answers, possible[answers], others)
+        others = rng.permutation(self.outputs)[:_EXTRA_OUTPUTS]
+        return Queries(anchors, sample, possible, cells[1], rivals, false, others)
 
     def _members(self, facts: Ids, rng: np.random.Generator) -> Members:
         entities = np.r_[facts[:, 0], rng.permutation(self.task.graph.size)[:_CLASS_ENTITIES]]

@@ -31,20 +31,20 @@ def batch_loss(batches: Batches, batch: Batch) -> Tensor:
 
 
 def _relation_loss(batches: Batches, context: Context, queries: Queries) -> Tensor:
-    network, own = batches.network, len(queries.outputs)
-    if queries.cone:
-        reading = network.read_cone(context, queries.anchors, queries.cone)
+    network, sample, own = batches.network, queries.sample, len(queries.outputs)
+    if sample.cone:
+        reading = network.read_cone(context, queries.anchors, sample.cone)
     else:
-        reading = network.read_pairs(context, queries.anchors, queries.anchor, queries.entity)
+        reading = network.read_pairs(context, queries.anchors, sample.anchor, sample.entity)
     rows, outputs, unanswered = _unanswered(batches, queries, reading)
     reading = reading.at(np.r_[np.arange(own), rows])
     logits = network.relation_readout.sums(reading, np.r_[queries.outputs, outputs])
-    answer, query = gather(logits, queries.answers), queries.anchor[:own]
-    odds = (
-        _like(queries.rivals, logits) * (logits[:own] - gather(answer, query)).clamp(max=40).exp()
-    )
+    answer, query = gather(logits, sample.answers), sample.anchor[:own]
+    odds = (logits[:own] - gather(answer, query)).clamp(max=40).exp()
+    odds = odds * _like(queries.rivals, logits)
     ranking = torch.zeros_like(answer).index_add(0, indices(query, logits), odds).log1p()
-    right = _like(queries.possible / len(answer), logits) @ (ranking + _ENTROPY * softplus(-answer))
+    shares = _like(queries.possible[sample.answers] / len(answer), logits)
+    right = shares @ (ranking + _ENTROPY * softplus(-answer))
     wrong = _like(_ENTROPY * queries.false / len(answer), logits) @ softplus(logits[:own])
     needless = _like(_UNANSWERED * unanswered, logits) @ softplus(logits[own:].clamp(min=_HARMLESS))
     return right + wrong + needless
@@ -60,14 +60,13 @@ def _unanswered(batches: Batches, queries: Queries, reading: Reading) -> tuple[n
     chances = (table + _LOOKUPS).sigmoid_().square_().cpu().numpy().ravel()
     chances = np.minimum(1, chances * (_EXTRA_CELLS / (chances.sum() + 1)))
     cells = np.searchsorted(sums := chances.cumsum(dtype=float), np.arange(0.5, sums[-1]))
-    rows, column = np.divmod(cells, len(queries.others))
-    a, outputs = queries.anchors[queries.anchor[rows]], queries.others[column]
-    false = batches.false(a, outputs, queries.entity[rows], batches.trusted)
+    sample, (rows, column) = queries.sample, np.divmod(cells, len(queries.others))
+    a, outputs = queries.anchors[sample.anchor[rows]], queries.others[column]
+    false = batches.false(a, outputs, sample.entity[rows], batches.trusted)
     false &= batches.answers(a, outputs) == 0
     every = batches.task.graph.size * len(batches.outputs) / len(batches.answered)
-    weights = (
-        queries.weight[rows] * every / len(queries.others) / len(queries.anchors) / chances[cells]
-    )
+    seen = len(queries.others) * len(queries.anchors) * sample.chances[rows] * chances[cells]
+    weights = queries.possible[rows] * every / seen
     return rows[false], outputs[false], weights[false]
 
 

@@ -11,11 +11,7 @@ from kg2rules.encoders.graph import Ids
 from kg2rules.encoders.summary import Summary
 from kg2rules.gnn.calibration import OUTPUT_UNIT
 from kg2rules.gnn.mgnn import sweep
-from kg2rules.gnn.mgnn.network import (
-    MAX_WEIGHT,
-    Context,
-    Network,
-)
+from kg2rules.gnn.mgnn.network import MAX_WEIGHT, Context, Network
 from kg2rules.gnn.mgnn.sweep_inputs import Looks, readout_of, wiring_of
 from kg2rules.gnn.threads import in_threads
 
@@ -99,10 +95,8 @@ class Search:
             starts = self._starts(anchors[part], np.arange(len(least)))
             hopeful = starts + best_ends >= least
             for i in np.flatnonzero(hopeful.any(0)):
-                ends, firsts = (
-                    self._ends(slice(None), np.array([i]))[:, 0],
-                    np.flatnonzero(hopeful[:, i]),
-                )
+                ends = self._ends(slice(None), np.array([i]))[:, 0]
+                firsts = np.flatnonzero(hopeful[:, i])
                 seconds = np.flatnonzero(ends + starts[:, i].max() >= least[i])
                 for rows in slices(len(firsts), len(seconds)):
                     table = starts[firsts[rows], i, None] + ends[seconds]

@@ -87,7 +87,9 @@ def _steps(a_pass: int) -> int:
 
 
 def _is_crowded(wiring: Wiring, lessons: Lessons | None) -> bool:
-    """Whether the lessons that found no room have much of the support."""
+    """Whether relations are many, or the lessons that found no room have much of the support."""
+    if wiring.network.anchored and wiring.network.relations > 2 * wiring.width:
+        return True
     support = sum(lesson.support for lesson in (lessons.rules if lessons else []))
     return sum(lesson.support for lesson in wiring.taught) < _TAUGHT * support
 

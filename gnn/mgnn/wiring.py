@@ -44,10 +44,9 @@ class Wiring:
                     self._add_class(lesson)
                 else:
                     self._add_relation(lesson, 0, self.width // 2)
-            for lesson in [
-                lesson for lesson in self.taught if lesson.predicate < network.relations
-            ]:
-                self._add_relation(lesson, 1, self.width // 4)
+            for lesson in self.taught:
+                if lesson.predicate < network.relations:
+                    self._add_relation(lesson, 1, self.width // 4)
 
     @property
     def taught(self) -> list[Lesson]:

@@ -74,7 +74,7 @@ def test_all_facts_of_a_pair_are_hidden_if_validation_asks_only_about_unlinked_p
     task = Task.of(vocabulary, graph, np.arange(2), seed=0, valid=valid)
     batch = Batches(Network(Shape("anchored", 4, 1, 2), vocabulary), task, 0, None)(0)
     seen = set(zip(batch.links.source.tolist(), batch.links.target.tolist(), strict=True))
-    answers = batch.queries.entity[batch.queries.answers].tolist()
+    answers = batch.queries.sample.entity[batch.queries.sample.answers].tolist()
     asked = set(zip(batch.queries.anchors.tolist(), answers, strict=False))
     assert asked.isdisjoint(seen) == unlinked
 
@@ -111,8 +111,8 @@ def test_candidates_are_drawn_with_the_chances_that_weigh_them():
     rng = np.random.default_rng(0)
     facts = rng.integers([200, 2, 200], size=(300, 3))
     edges, anchors = entity_edges(CodedGraph(200, facts), 2), np.full(4000, facts[0, 0])
-    candidates, outputs = Candidates(200, 2, facts[:, 1:]), np.ones(4000, int)
-    drawn = candidates.draw(edges, anchors, outputs, 3, rng)
+    candidates, outputs = Candidates(200, 2, facts[:, 1:], 3), np.ones(4000, int)
+    drawn = candidates.draw(edges, anchors, outputs, rng)
     shares = (drawn[:, :, None] == np.arange(200)).any(1).mean(0)
     layers = cone(edges, anchors[:1], np.zeros(200, int), np.arange(200), 3)
     assert shares.min() < 0.03 and shares.max() > 0.9
