@@ -18,6 +18,7 @@ from kg2rules.errors import InputError, Kg2RulesError, OutputError, nearest
 from kg2rules.files import PathLike, replacing
 
 FORMAT = 1
+STORE = "store.duckdb"  # its name in a folder of results
 
 _STORED_TYPES = {int: "INTEGER", str: "VARCHAR"}
 _MAX_PATTERNS = 64  # with more, filtering rows costs more than it saves
@@ -70,7 +71,7 @@ class Store:
 
     @classmethod
     def _existing(cls, path: PathLike, write: bool) -> "Store":
-        file = Path(path, "store.duckdb") if os.path.isdir(path) else Path(path)
+        file = Path(path, STORE) if os.path.isdir(path) else Path(path)
         if not file.is_file():
             raise InputError(f"There is no store at {file}. `kg2rules run` writes one.")
         store = cls(file, write)

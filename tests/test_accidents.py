@@ -150,7 +150,7 @@ def test_ctrl_c_waits_until_all_files_have_moved(monkeypatch):
     ("stop", "line"), [(signal.SIGINT, "Interrupted.\n"), (signal.SIGTERM, "Terminated.\n")]
 )
 def test_a_signal_during_training(stop, line, earlier):
-    talkative = "import kg2rules.gnn.mgnn.trainer as t; t._REPORT_SECONDS = 0.2"
+    talkative = "import kg2rules.gnn.schedule as t; t._REPORT_SECONDS = 0.2"
     code = f"{talkative}; from kg2rules.cli.app import main; main()"
     command = [sys.executable, "-c", code, "run", "graph.tsv", "-o", "out", "--steps", "1000000"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

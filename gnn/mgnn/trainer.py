@@ -15,12 +15,12 @@ from kg2rules.gnn.mgnn.layer import Layer
 from kg2rules.gnn.mgnn.network import Network, limits
 from kg2rules.gnn.mgnn.objective import batch_loss
 from kg2rules.gnn.model_file import ModelFile, reading
+from kg2rules.gnn.schedule import Schedule
 from kg2rules.gnn.threads import ahead, torch_on_one_thread
 
 _LOG = logging.getLogger(__name__)
 _RATE = 0.03
 _PULL, _FEW_FACTS = 0.5, 8000  # with more facts, the pull falls as 1 / sqrt(facts)
-_REPORT_SECONDS = 5
 CHECKPOINT_SECONDS = 60
 
 
@@ -70,10 +70,7 @@ def descend(
     seconds: float | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> None:
-    """Adam on all but the ``fixed`` channels, with the weights put back within their signs.
-
-    The rate rises over the first tenth of the steps (or of the seconds) and then falls to 0.
-    """
+    """Adam on all but the ``fixed`` channels, with the weights put back within their signs."""
     network, groups = batches.network, dict[float, list[Tensor]]()
     for name, values in network.named_parameters():
         groups.setdefault(_speed(name), []).append(values)
@@ -86,17 +83,10 @@ def descend(
         (values, _free(layer, fixed[layer])) for layer in fixed for values in layer.parameters()
     ]
     pull = network.anchored * _PULL * min(1, (_FEW_FACTS / len(batches.task.positives)) ** 0.5)
-    started = reported = saved = time.perf_counter()
+    schedule, saved = Schedule(steps, seconds, first), time.perf_counter()
     with torch_on_one_thread(), closing(ahead(batches, range(first, steps))) as prepared:
-        for step, batch in enumerate(prepared, first):
-            now = time.perf_counter()
-            if step == first + 1:  # the first step may have waited for the compiler
-                started = now
-            timed = first / steps + (now - started) / seconds if seconds and step > first else 0
-            progress = max((step + 0.5) / steps, timed)
-            if progress >= 1:
-                break
-            rate = _RATE * min(progress / 0.1, (1 - progress) / 0.9)
+        for (step, share), batch in zip(schedule, prepared, strict=False):
+            rate = _RATE * share
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["speed"]
             optimiser.zero_grad()
@@ -110,11 +100,9 @@ def descend(
             _pull_together(network.relation_readout.weight.detach(), rate * pull)
             for tensor, least, most in bounds:
                 tensor.clamp_(least, most)
-            if now - reported > _REPORT_SECONDS:
-                reported = now
-                _LOG.info("Training: %d%%, loss %.2f", 100 * progress, loss.item())
-            if checkpoint and now - saved >= CHECKPOINT_SECONDS:
-                saved = now
+            schedule.report(loss)
+            if checkpoint and time.perf_counter() - saved >= CHECKPOINT_SECONDS:
+                saved = time.perf_counter()
                 checkpoint.save(optimiser, step + 1)
 
 

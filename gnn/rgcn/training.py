@@ -1,7 +1,5 @@
 """Training an R-GCN."""
 
-import logging
-import time
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +12,10 @@ from kg2rules.encoders.vocabulary import CodedGraph
 from kg2rules.errors import InputError
 from kg2rules.gnn.rgcn import network
 from kg2rules.gnn.rgcn.model import RGCN, require_cpu
+from kg2rules.gnn.schedule import Schedule
 from kg2rules.gnn.settings import Training
 from kg2rules.gnn.task import Task
 
-_LOG = logging.getLogger(__name__)
 _BASES = 4
 _RATE, _DECAY, _DROPOUT = 0.02, 0.5, 0.4  # of AdamW, of its weights, and of the embeddings
 _EPOCHS, _MAX_STEPS = 150, 600
@@ -42,7 +40,7 @@ def train_rgcn(graph: Graph, task: Task, settings: Training) -> RGCN:
 
 
 def _descend(task: Task, settings: Training) -> network.Tensors:
-    """AdamW, at a rate that rises over a tenth of the steps (or seconds) and then falls to 0."""
+    """AdamW, with dropout on the embeddings."""
     vocabulary, positives, rows = task.vocabulary, task.positives, task.rows
     random = torch.Generator().manual_seed(settings.seed)
     layers, width = settings.layers or 2, settings.width or 32
@@ -56,13 +54,9 @@ def _descend(task: Task, settings: Training) -> network.Tensors:
     steps = settings.steps or min(_MAX_STEPS, _EPOCHS * len(positives) // batch)
     # Embeddings could memorise the validation facts, so those send no messages. Row -1 is spare.
     visible = np.append(task.validation_graph.holds(task.graph.facts), True)
-    started = reported = time.perf_counter()
-    for step in range(steps):
-        now = time.perf_counter()
-        progress = max((step + 0.5) / steps, (now - started) / (settings.time_limit or np.inf))
-        if progress >= 1:
-            break
-        optimiser.param_groups[0]["lr"] = _RATE * min(progress / 0.1, (1 - progress) / 0.9)
+    schedule = Schedule(steps, settings.time_limit)
+    for _, share in schedule:
+        optimiser.param_groups[0]["lr"] = _RATE * share
         chosen = torch.randperm(len(positives), generator=random)[:batch].numpy()
         weights = torch.tensor(visible, dtype=torch.float32)[:, None].repeat(1, 2)
         weights[rows[chosen]] = 0
@@ -75,9 +69,7 @@ def _descend(task: Task, settings: Training) -> network.Tensors:
         loss.backward()
         torch.nn.utils.clip_grad_norm_(tensors.values(), 1)
         optimiser.step()
-        if now - reported > 5:
-            reported = now
-            _LOG.info("Training: %d%%, loss %.2f", 100 * progress, loss.item())
+        schedule.report(loss)
     return {name: tensor.detach() for name, tensor in tensors.items()}
 
 

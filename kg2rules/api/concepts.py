@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from kg2rules.api.report import write_report
-from kg2rules.datalog.store import Store
+from kg2rules.api.report import REPORT, write_report
+from kg2rules.datalog.store import STORE, Store
 from kg2rules.encoders.graph import Graph
 from kg2rules.encoders.graphsets.graphset import GraphSet
 from kg2rules.encoders.graphsets.labels import Labelling
@@ -26,7 +26,6 @@ from kg2rules.files import PathLike, check_output, replacing
 from kg2rules.gnn.help.training import ConceptSettings
 
 MODEL, CLASSES, PROGRAM = "concepts.safetensors", "classes.tsv", "classes.lp"
-STORE, REPORT = "store.duckdb", "report.html"
 SHOWN_SKIPS = 20
 
 

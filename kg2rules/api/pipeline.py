@@ -11,10 +11,10 @@ from kg2rules.api.info import info
 from kg2rules.api.models import Model, load_mgnn, read_for
 from kg2rules.api.paths import explain_top_predictions
 from kg2rules.api.predictions import Predictions, named
-from kg2rules.api.report import write_report
+from kg2rules.api.report import REPORT, write_report
 from kg2rules.api.rules import RuleSet
 from kg2rules.api.training import train
-from kg2rules.datalog.store import Store
+from kg2rules.datalog.store import STORE, Store
 from kg2rules.encoders.graph import Graph
 from kg2rules.encoders.reading import Source, read_graph
 from kg2rules.explain.concepts.links import add_link_concepts
@@ -30,7 +30,7 @@ _LOG = logging.getLogger(__name__)
 
 EXAMPLE = Path(str(files("kg2rules") / "example" / "books.ttl"))
 MODEL, PREDICTIONS, RULES = "model.safetensors", "predictions.tsv", "rules.lp"
-STORE, REPORT, CHECKPOINT = "store.duckdb", "report.html", "training.checkpoint"
+CHECKPOINT = "training.checkpoint"
 
 
 @dataclass(frozen=True)
