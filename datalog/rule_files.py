@@ -13,7 +13,7 @@ from kg2rules.datalog.places import DatalogError, Place
 from kg2rules.datalog.printer import writable
 from kg2rules.datalog.syntax import Atom, Comparison, Program, Rule, Term, Variable
 
-_FIGURES = r"\d{1,18}[ \t]+(\d{1,18})[ \t]+([\d.,Ee-]{1,30})[ \t]+"
+_FIGURES = r"\d{1,18}[ \t;,]+(\d{1,18})[ \t;,]+([\d.,Ee-]{1,30})[ \t;,]+"
 _ANYBURL = re.compile(rf"[ \t]*(?:{_FIGURES})?([^\s%]\S*\)) +<=(?=\s|\Z)(.*)")
 _AMIE = re.compile(r"[ \t]*((?:[^\s%]\S* +){3,}?)=> +(\S+ +\S+ +\S+)[ \r]*(\t.*)?")
 

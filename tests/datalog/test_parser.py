@@ -175,6 +175,13 @@ def test_anyburl_rules():
         parse_rules(text + "\n1\t1\t1.0\tr(X,Y) <= p(X")
 
 
+@pytest.mark.parametrize("separator", ";,")
+def test_anyburl_rules_saved_by_a_spreadsheet(separator):
+    (rule,) = parse_rules(separator.join(["7", "2", "0.25", "eats(X,Y) <= p(X,Y)"])).rules
+    assert rule_text(rule) == 'predicted(X,"eats",Y) :- triple(X,"p",Y), X != Y.'
+    assert rule.comment == "support 2, confidence 0.2500"
+
+
 def test_amie_rules_amid_its_log():
     text = (
         "Loading files...\nRule\tHead Coverage\tStd Confidence\tPCA Confidence\tPositive Examples\n"
