@@ -80,10 +80,10 @@ def nodepiece(old: Path, new: Path, test: list[Triple], cpu_seconds: float) -> R
                 train, epochs, 256, continue_training=epochs > 1, use_tqdm=False, pin_memory=False
             )
 
-    @torch.no_grad()
-    def scores(fact: Triple, place: int) -> np.ndarray:
-        s, o = (graph.entity_ids[entity] for entity in fact[::2])
-        coded = torch.tensor([[s, train.relation_to_id[fact[1]], o]])
-        return model.predict(coded, "tail" if place else "head", mode="testing")[0].numpy()
-
-    return row | {"epochs": epochs, "mrr": mrr(graph, test, scores)}
+    ids, found = graph.entity_ids, {}
+    coded = torch.tensor([[ids[s], train.relation_to_id[p], ids[o]] for s, p, o in test])
+    for place, target in ((0, "head"), (2, "tail")):
+        with torch.no_grad():
+            rows = [model.predict(part, target, mode="testing") for part in coded.split(128)]
+        found[place] = dict(zip(test, torch.cat(rows).numpy(), strict=True))
+    return row | {"epochs": epochs, "mrr": mrr(graph, test, lambda fact, place: found[place][fact])}

@@ -15,6 +15,7 @@ from kg2rules.explain.rules.samples import neighbourhood
 from kg2rules.gnn.predictor import Predictor
 from kg2rules.gnn.threads import using_threads
 
+LOW, LOWEST = 0.1, 0.01  # thresholds
 COMPILED_PREDICTIONS = 200
 
 
@@ -90,12 +91,17 @@ def short(data: Path, threshold: float | None, with_graph: bool) -> Row:
 
 
 def compiled(data: Path) -> Row:
-    """In clingo, on the first breadth-first part of the graph with enough predictions, or all."""
+    """In clingo, on the first breadth-first part of the graph with enough predictions.
+
+    The threshold is low, so that all weights bear on the outcome, and not just those of lessons.
+    """
     model, graph = freebase(data)
     best = np.array([graph.entity_ids[p.subject] for p in predict(model, graph)])
-    parts = (neighbourhood(graph, best, size) for size in range(50, len(graph.entities) + 50, 50))
-    part = next((p for p in parts if len(predict(model, p)) >= COMPILED_PREDICTIONS), graph)
-    rules = extract(model, compiled=True)
+    parts = (neighbourhood(graph, best, size) for size in range(25, len(graph.entities), 25))
+    part = next(
+        p for p in parts if len(predict(model, p, threshold=LOWEST)) >= COMPILED_PREDICTIONS
+    )
+    rules = extract(model, compiled=True, threshold=LOWEST)
     with stopwatch() as row:
         checked = check(model, rules, part, limits=Limits(3600, 8192))
     size = f"{len(rules.program.rules):,} rules and weights, on {len(part):,} triples"
@@ -147,8 +153,8 @@ def main() -> None:
         results.measure("fb237_v1: `why` for every prediction", reasons, data)
         results.measure("fb237_v1: `--max-atoms 2`", short, data, None, False)
         results.measure("fb237_v1: `--max-atoms 2` with the graph", short, data, None, True)
-        results.measure("fb237_v1: `--max-atoms 2 --threshold 0.1`", short, data, 0.1, False)
-        results.measure("fb237_v1: `check` of `--compiled`", compiled, data)
+        results.measure(f"fb237_v1: `--max-atoms 2 --threshold {LOW}`", short, data, LOW, False)
+        results.measure(f"fb237_v1: `check` of `--compiled --threshold {LOWEST}`", compiled, data)
         results.measure("fb237_v1: `--complete`", complete, lambda: freebase(data))
         results.measure("3 relations, `--layers 2 --width 4`: `--complete`", complete, narrow)
         results.measure("WN18RRv1, `pairs`, `--width 8`: `--complete`", complete, wordnet(8))

@@ -16,7 +16,7 @@ from kg2rules.encoders.graph import Ids
 from kg2rules.gnn.mgnn.kernels import MAX_STATE
 from kg2rules.gnn.mgnn.layer import Layer, Rows, State
 
-_CHUNK = 50_000  # rows whose maxima are in memory at a time
+_CHUNK = 10_000  # rows whose maxima are in memory at a time
 
 
 class Peers(NamedTuple):
@@ -28,19 +28,25 @@ class Peers(NamedTuple):
 
     def block(self, outputs: Ids, weights: Tensor | None) -> Rows:
         """(K, d) for one output a row. ``weights`` has one entry per fact."""
-        edges = self.edges.choose(self.rows, outputs[:, None], np.arange(len(outputs)))
-        return _fixed(self.senders, marking=False)(None, self.senders, edges, weights).at()
+        rows, back = self.rows, None
+        if not self.senders.values.requires_grad:  # many predictions may share a giant hub
+            keys = (rows.astype(np.int64) << 32) + outputs
+            _, firsts, back = np.unique(keys, return_index=True, return_inverse=True)
+            rows, outputs = rows[firsts], outputs[firsts]
+        edges = self.edges.choose(rows, outputs[:, None], np.arange(len(outputs)))
+        return _fixed(self.senders, marking=False)(None, self.senders, edges, weights).at(back)
 
     def table(self, weight: np.ndarray) -> sparse.csr_array:
         """(K, outputs) what each output gets by its (outputs, d) weights."""
-        fans = self.edges.fans.into(self.rows)
-        fans = fans.where(np.isin(fans.colour, np.flatnonzero(weight.any(1))))
-        rows, sums = self.rows[fans.target], np.empty(len(fans.colour), np.float32)
-        for first in range(0, len(sums), _CHUNK):
-            part = slice(first, first + _CHUNK)
-            maxima = self._replace(rows=rows[part]).block(fans.colour[part], None).gather()
-            sums[part] = (maxima.cpu().numpy() * weight[fans.colour[part]]).sum(1)
-        return sparse.csr_array((sums, fans.colour, fans.starts), (len(self.rows), len(weight)))
+        heard, parts = np.flatnonzero(weight.any(1)), []
+        for rows in np.array_split(self.rows, len(self.rows) // _CHUNK + 1):
+            fans = self.edges.into(rows).fans
+            fans = fans.where(np.isin(fans.colour, heard))
+            maxima = self._replace(rows=rows[fans.target]).block(fans.colour, None).gather()
+            sums = np.einsum("ij,ij->i", maxima.cpu().numpy(), weight[fans.colour])
+            cells = sums, fans.colour, fans.starts.astype(np.int32)
+            parts.append(sparse.csr_array(cells, (len(rows), len(weight))))
+        return sparse.vstack(parts, "csr")
 
 
 class Marks(NamedTuple):
