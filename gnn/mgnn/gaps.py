@@ -15,7 +15,7 @@ from kg2rules.gnn.calibration import CUTOFF, OUTPUT_UNIT
 from kg2rules.gnn.mgnn.batches import MAX_DEGREE
 from kg2rules.gnn.mgnn.kernels import MAX_STATE, UNIT
 from kg2rules.gnn.mgnn.model import MGNN
-from kg2rules.gnn.mgnn.network import MAX_GAP, MAX_WEIGHT
+from kg2rules.gnn.mgnn.network import MAX_GAP, MAX_READOUT_WEIGHT, MAX_WEIGHT
 from kg2rules.gnn.mgnn.readout import Readout, whole
 from kg2rules.gnn.mgnn.scorer import MGNNScorer
 from kg2rules.gnn.mgnn.trace import witnesses
@@ -54,6 +54,7 @@ def open_gaps(model: MGNN, task: Task, taps: list[Tap], derived: CodedGraph) -> 
 def _gaps(readout: Readout, is_tap: torch.Tensor) -> torch.Tensor:
     weak = MAX_STATE * (readout.weight * (1 - is_tap)).sum(1) + readout.bias
     room = (_ROOM - MAX_STATE * readout.weight.sum(1)) / is_tap.sum(1).clamp(min=1)
+    room = room.minimum(MAX_STATE * (MAX_READOUT_WEIGHT - readout.weight.amax(1)))
     return (weak - CUTOFF / OUTPUT_UNIT + 1).minimum(room).floor().clamp(0, MAX_GAP)
 
 
