@@ -13,7 +13,8 @@ from kg2rules.datalog.places import DatalogError, Place
 from kg2rules.datalog.printer import writable
 from kg2rules.datalog.syntax import Atom, Comparison, Program, Rule, Term, Variable
 
-_FIGURES = r"\d{1,18}[ \t;,]+(\d{1,18})[ \t;,]+([\d.,Ee-]{1,30})[ \t;,]+"
+_GAP = r"(?:[ \t]++|[;,] *+)"  # a run of commas here would make the match take cubic time
+_FIGURES = rf"\d{{1,18}}{_GAP}(\d{{1,18}}){_GAP}([\d.,Ee-]{{1,30}}){_GAP}"
 _ANYBURL = re.compile(rf"[ \t]*(?:{_FIGURES})?([^\s%]\S*\)) +<=(?=\s|\Z)(.*)")
 _AMIE = re.compile(r"[ \t]*((?:[^\s%]\S* +){3,}?)=> +(\S+ +\S+ +\S+)[ \r]*(\t.*)?")
 
